@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from einpgm.engines.memory import matrix
 from einpgm.machine import cores, in_threads
 from einpgm.planning.program import Program
 from einpgm.progress import progress
@@ -64,7 +65,7 @@ class Engine(Protocol):
 
 def run(engine: Engine, feed: Feed, rows: int, limit: int) -> tuple[np.ndarray, bool]:
     """The output matrix, and whether it may hold logs in place of tiny numbers."""
-    out = matrix(engine.program.output_starts[-1], rows)
+    out = matrix(engine.program.output_starts[-1], rows, recycle=True)
 
     def work(chunks: Iterator[slice], most: int) -> bool:
         worker, inputs, tiny = engine.worker(), matrix(engine.program.input_starts[-1], most), False
@@ -98,19 +99,3 @@ def in_chunks(footprint: Footprint, rows: int, limit: int, work: Callable[[Itera
         return in_threads(share, threads)
     finally:
         stopping = True
-
-
-def matrix(entries: int, rows: int) -> np.ndarray:
-    """Room for at least `rows` columns."""
-    # An odd number of cache lines from one entry to the next keeps them out of each other's cache sets.
-    stride = rows if rows < 4 * LANES else (rows + 7) // 8 * 8 | 8
-    return aligned(entries * stride).reshape(entries, stride)
-
-
-def aligned(count: int) -> np.ndarray:
-    """Uninitialised floats that, unless they are few, start on a cache line."""
-    if count < 2048:
-        return np.empty(count)
-    memory = np.empty(count + 8)
-    skip = -memory.ctypes.data % 64 // 8
-    return memory[skip : skip + count]

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from einpgm.engines import base
 from einpgm.engines.base import Engine
+from einpgm.engines.memory import matrix
 
 
 class Source(NamedTuple):
@@ -39,7 +39,7 @@ def stepwise(engine: Engine, scan: Scan, limit: int) -> None:
     """One call of the engine for each step, with the sequences that are still running as its rows."""
     program, (given, before, carry) = engine.program, (scan.given, scan.before, scan.carry)
     worker, most = engine.worker(), engine.footprint.split(len(scan.order), limit)[1]
-    inputs, out = base.matrix(program.input_starts[-1] + 1, most), base.matrix(program.output_starts[-1], most)
+    inputs, out = matrix(program.input_starts[-1] + 1, most), matrix(program.output_starts[-1], most)
     for first in range(0, len(scan.order), most):
         running = scan.order[first : first + most]
         for step in range(scan.lengths[running[0]]):

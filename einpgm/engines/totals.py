@@ -7,6 +7,7 @@ import numpy as np
 
 from einpgm.engines import base
 from einpgm.engines.dense import Dense
+from einpgm.engines.memory import matrix
 from einpgm.planning.program import Builder, Op, Program
 
 
@@ -56,7 +57,7 @@ def totals(
     def work(chunks: Iterator[slice], most: int) -> np.ndarray:
         sums = np.zeros(outputs)
         run = engine.worker() if tape is None else engine.worker(parameters, sums)
-        given, out = base.matrix(inputs, most), base.matrix(outputs if tape is None else 1, most)
+        given, out = matrix(inputs, most), matrix(outputs if tape is None else 1, most)
         for chunk in chunks:
             count = chunk.stop - chunk.start
             feed(given[:, :count], chunk)

@@ -22,6 +22,8 @@ from einpgm.queries.routes import remember
 
 _MOST_TERMS = 1e9  # that are worth lowering in the hope that most are zero
 _SECONDS_TO_LOAD_THE_TAPE = 1.0
+_SECONDS_TO_LOAD_POLISHING = 0.2
+_ROWS_TO_POLISH = 4000  # that take as long to run
 
 
 class Runner:
@@ -42,6 +44,8 @@ class Runner:
         self.tape: Engine | None = None
         self.tape_needs = 0  # a limit under which the tape is known not to fit
         self.lost = 0.0  # seconds that a tape would have saved so far
+        self.rows_on_tape = 0.0  # a block counts in full
+        self.is_polished = False
         self._lock = threading.Lock()
 
     @cached_property
@@ -50,17 +54,32 @@ class Runner:
         used = [self.tables[i] for i in self.program.tables]
         return ((1 + sum(map(np.count_nonzero, used))) / (1 + sum(table.size for table in used))) ** 3
 
+    @cached_property
+    def building_seconds(self) -> float:
+        return 4e-5 * len(self.program.steps) + 1e-8 * (1 + self.density) * self.terms
+
     def tape_repays(self, rows: int, limit: int, commit: bool = True, turns: float = 1) -> bool:
         """Like renting skis: build the tape once doing without it has cost as much as building it."""
         guess = Footprint(0, 1, 8, 2e-5, 1e-9 + (1.5e-10 if rows >= LANES else 1e-9) * self.row_terms * self.density)
         saving = turns * max(0, self.footprint.seconds(rows, limit) - guess.seconds(rows, limit))
-        building = 4e-5 * len(self.program.steps) + 1e-8 * (1 + self.density) * self.terms
         loading = 0 if "einpgm.engines.tape.engine" in sys.modules else _SECONDS_TO_LOAD_THE_TAPE - Runner.idle
-        repays = self.lost + saving > building + max(0, loading)
+        repays = self.lost + saving > self.building_seconds + max(0, loading)
         if commit:
-            Runner.idle += saving if self.lost > building else 0
+            Runner.idle += saving if self.lost > self.building_seconds else 0
             self.lost += saving
         return repays
+
+    def _polished(self, tape: Engine, rows: float, limit: int) -> Engine:
+        """Likewise, polish the tape once it has run for as long as that takes."""
+        self.rows_on_tape += max(rows, LANES)
+        loading = 0 if "einpgm.engines.tape.polishing" in sys.modules else _SECONDS_TO_LOAD_POLISHING
+        spare = (self.rows_on_tape - _ROWS_TO_POLISH) * tape.footprint.row_seconds
+        if self.is_polished or spare < self.building_seconds + loading:
+            return tape
+        self.is_polished = True
+        # Polishing holds several copies of the circuit.
+        self.tape = _tape(self.program, self.tables, (limit - tape.footprint.least_bytes) // 4, True) or tape
+        return self.tape
 
     def engine(self, backend: str, rows: int, limit: int, turns: float = 1) -> Engine:
         """For so many rows, `turns` times over."""
@@ -78,7 +97,7 @@ class Runner:
             if self.tape is not None and self.tape.footprint.least_bytes <= limit:
                 faster = self.tape.footprint.seconds(rows, limit) < self.footprint.seconds(rows, limit)
                 if faster or backend == "numba" or not dense_fits:
-                    return self.tape
+                    return self._polished(self.tape, rows * turns, limit)
             if backend == "numba":
                 check_fits(self.footprint, self.setup_seconds, limit)
                 raise TooLargeError(
@@ -95,11 +114,15 @@ class Runner:
         return sum(own.shared_bytes + machine.cores() * own.thread_bytes for own in held)
 
 
-def _tape(program: Program, tables: Sequence[np.ndarray], limit: int) -> Engine | None:
+def _tape(program: Program, tables: Sequence[np.ndarray], limit: int, polish: bool = False) -> Engine | None:
     from einpgm.engines.tape.circuit import circuit_of
     from einpgm.engines.tape.engine import TapeEngine
 
     circuit = circuit_of(program, tables, limit)
+    if circuit is not None and polish:
+        from einpgm.engines.tape.polishing import polished
+
+        circuit = polished(circuit)
     return None if circuit is None else TapeEngine(program, circuit)
 
 
@@ -157,7 +180,7 @@ def memory_limit(request: Request, runner: Runner, entries: int | None = None) -
     check_result_fits(result)
     if request.memory_limit is not None:
         return request.memory_limit
-    if 200 * runner.terms < SMALL:  # not worth asking the system
+    if 800 * runner.terms < SMALL:  # not worth asking the system
         return SMALL
     return max(SMALL, (_available(int(10 * time.monotonic())) - result) // 2)
 

@@ -12,7 +12,8 @@ import numba
 import numpy as np
 from llvmlite import binding
 
-from einpgm.engines.base import LANES, Footprint, Worker, aligned
+from einpgm.engines.base import LANES, Footprint, Worker
+from einpgm.engines.memory import aligned
 from einpgm.engines.tape import kernel
 from einpgm.engines.tape.circuit import LOOKUP, Circuit
 from einpgm.engines.tape.instructions import SUM_LANES

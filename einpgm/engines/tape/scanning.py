@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from einpgm.compiler import compiled, inlined
-from einpgm.engines.base import LANES, aligned
+from einpgm.engines.base import LANES
+from einpgm.engines.memory import aligned
 from einpgm.engines.scan import Scan
 from einpgm.engines.tape import kernel
 from einpgm.engines.tape import lanes as v

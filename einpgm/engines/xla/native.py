@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from einpgm.engines import base
+from einpgm.engines.memory import matrix
 from einpgm.engines.tape.circuit import Circuit
 from einpgm.engines.tape.engine import TapeEngine
 from einpgm.engines.xla.function import Function
@@ -45,7 +46,7 @@ class Native:
         def work(chunks: Iterator[slice], most: int) -> np.ndarray:
             totals = np.zeros(program.output_starts[-1])
             run = self.engine.worker(parameters, totals)
-            inputs, out = (base.matrix(starts[-1], most) for starts in (program.input_starts, program.output_starts))
+            inputs, out = (matrix(starts[-1], most) for starts in (program.input_starts, program.output_starts))
             for chunk in chunks:
                 where, count = chunk if kept is None else kept[chunk], chunk.stop - chunk.start
                 for span, x in by_row:

@@ -1,0 +1,110 @@
+"""A much-used tape is rewritten with fewer terms, and gives the same answers."""
+
+import numpy as np
+import pytest
+from support import close, leaf_codes, log_joint, log_posterior, log_sum, random_evidence, random_model, shared
+
+import einpgm as ep
+from einpgm.engines.tape import circuit, factoring, polishing, substitution
+
+pytestmark = pytest.mark.filterwarnings("ignore::einpgm.ImpossibleEvidenceWarning")
+
+
+@pytest.fixture
+def at_once(monkeypatch):
+    monkeypatch.setattr("einpgm.queries.running._ROWS_TO_POLISH", -np.inf)
+
+
+def tapes(model):
+    return [runner for runner, _ in vars(model)["_runners"]._entries.values() if runner.tape]
+
+
+def random_circuit(rng, coefficients):
+    """Few arguments and few coefficients, so that terms, pairs and whole sums recur, even within one sum."""
+    nodes = [(circuit.LITERAL, [(0, 0, 1.0)]), *((circuit.READ, [(0, 0, k)]) for k in range(3))]
+    for _ in range(rng.integers(2, 6)):
+        pool, linear = [0, *rng.integers(1, len(nodes), rng.integers(1, 6))], rng.choice([0.3, 0.8, 1])
+        for _ in range(rng.integers(1, 30)):
+            pairs = [sorted(rng.choice(pool, 2) * [1, rng.random() > linear]) for _ in range(rng.integers(1, 6))]
+            nodes.append((circuit.SUM, [(a, b, rng.choice(coefficients)) for b, a in pairs]))
+    nodes += [(circuit.WRITE, [(k, 0, 1.0)]) for k in range(1, len(nodes)) if k == 1 or rng.random() < 0.4]
+    a, b, c = zip(*(term for _, terms in nodes for term in terms))
+    return circuit.Circuit(
+        np.array([kind for kind, _ in nodes], np.int8),
+        np.cumsum([0, *(len(terms) for _, terms in nodes)]),
+        np.array(a, np.int32),
+        np.array(b, np.int32),
+        np.array(c, float),
+        np.arange(len(nodes), dtype=np.int32),
+    )
+
+
+def log_outputs(own):
+    logs = np.zeros(len(own.kinds))
+    for node, kind in enumerate(own.kinds):
+        a, b, c = (part[own.starts[node] : own.starts[node + 1]] for part in (own.a, own.b, own.c))
+        logs[node] = np.sin(1 + c[0]) if kind == circuit.READ else np.logaddexp.reduce(np.log(c) + logs[a] + logs[b])
+    return logs[own.kinds == circuit.WRITE]
+
+
+@pytest.mark.parametrize("cells", [2, 1 << 13])
+@pytest.mark.parametrize("coefficients", [[1.0], [1.0, 2.0], [1.0, 1 + 1e-8, 0.3], [1.0, 2.0**-290, 2.0**290]], ids=str)
+def test_each_pass_keeps_the_function(coefficients, cells, monkeypatch):
+    monkeypatch.setattr(substitution, "_TERM_CELLS", cells)
+    passes = [
+        factoring.factored,
+        substitution.substituted,
+        lambda own: substitution.substituted(own, inline=True),
+        lambda own: substitution.substituted(own, inline=True, flatten=True),
+        polishing.polished,
+    ]
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        own = random_circuit(rng, coefficients)
+        expected = log_outputs(own)
+        for k in rng.integers(len(passes), size=5):
+            own = passes[k](own)
+            np.testing.assert_allclose(log_outputs(own), expected, rtol=1e-13, atol=1e-11)
+
+
+@pytest.mark.usefixtures("at_once")
+@pytest.mark.parametrize("seed", range(60))
+def test_against_the_joint(seed):
+    rng, spread = np.random.default_rng([seed, 7]), 200 * (seed % 3 == 0)
+    model = random_model(rng, seed % 2, spread)
+    codes, soft = random_evidence(rng, model, 19, 1 + 5 * spread)
+    joint, result = log_joint(model, codes, **soft), ep.marginals(model, codes, backend="numba", **soft)
+    close(result.log_partition, log_sum(model, joint))
+    for name in result:
+        close(result[name].log_values, log_posterior(model, joint, [name]))
+    close(ep.map_query(model, codes, backend="numba", **soft).log_score, joint.reshape(19, -1).max(1))
+    assert all(runner.is_polished for runner in tapes(model))
+
+
+@pytest.mark.usefixtures("at_once")
+@pytest.mark.parametrize("missing", [0, 0.3])
+@pytest.mark.parametrize("name", ["alarm", "hailfinder", "win95pts", "pathfinder", "andes"])
+def test_published_networks(name, missing):
+    net = ep.read(shared(f"networks/{name}.bif.gz"))
+    codes = leaf_codes(net, 40, missing)
+    tape, dense = (ep.marginals(net, codes, backend=backend) for backend in ("numba", "numpy"))
+    np.testing.assert_allclose(tape.stacked, dense.stacked, rtol=1e-12)
+    assert tape.stacked.max() == 1
+    for column, states in zip(codes.columns, codes.array.T):
+        assert (tape[column].values[states >= 0, states[states >= 0]] == 1).all()
+    draws = (ep.sample(net, 2, codes, seed=0, backend=backend).codes for backend in ("numba", "numpy"))
+    np.testing.assert_array_equal(*draws)
+
+
+def test_use_brings_a_shorter_tape(monkeypatch):
+    """Everything above a lone finding is linear in its few states."""
+    monkeypatch.setattr("einpgm.queries.running._SECONDS_TO_LOAD_POLISHING", 0)
+    rng, cpts = np.random.default_rng(0), []
+    for k, size in enumerate([30] * 5 + [3]):
+        cpts.append(ep.CPT(f"v{k}", range(size), rng.dirichlet([1] * size, [30][:k]), [f"v{k - 1}"][:k]))
+    net, codes = ep.BayesianNetwork(cpts), ep.Codes(rng.integers(-1, 3, (30_000, 1)), ["v5"])
+    first = ep.marginals(net, codes[:100], backend="numba").stacked
+    (runner,) = tapes(net)
+    before = len(runner.tape.tape.c)
+    close(ep.marginals(net, codes).stacked[:100], first)
+    assert len(runner.tape.tape.c) < before / 4
