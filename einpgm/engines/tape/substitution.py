@@ -47,7 +47,7 @@ def substituted(circuit: Circuit, inline: bool = False, flatten: bool = False) -
     uses, products = (np.bincount(first, minlength=count) + seconds for first in (a, a[b > 0]))
     notes = _Notes(uses, products, needed | (not inline), np.zeros(count, np.bool_), np.zeros(count))
     new, forms = room(count, len(c) + len(c) // 2 + 4096), room(count, flatten * (8 * len(c) + (1 << 16)))
-    seen, twins = np.zeros(_TERM_CELLS, np.int64), np.zeros(2 << count.bit_length(), np.int32)
+    seen, twins = np.zeros(_TERM_CELLS, np.int64), np.zeros(min(2 << count.bit_length(), _TERM_CELLS**2), np.int32)
     _substitute(Terms(starts, a, b, c), free, notes, new, forms, seen, twins)
     return pruned(Circuit(kinds, *new, places), True)
 
