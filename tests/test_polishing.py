@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::einpgm.ImpossibleEvidenceWarnin
 
 @pytest.fixture
 def at_once(monkeypatch):
-    monkeypatch.setattr("einpgm.queries.running._ROWS_TO_POLISH", -np.inf)
+    monkeypatch.setattr("einpgm.queries.runner._ROWS_TO_POLISH", -np.inf)
 
 
 def tapes(model):
@@ -98,7 +98,7 @@ def test_published_networks(name, missing):
 
 def test_use_brings_a_shorter_tape(monkeypatch):
     """Everything above a lone finding is linear in its few states."""
-    monkeypatch.setattr("einpgm.queries.running._SECONDS_TO_LOAD_POLISHING", 0)
+    monkeypatch.setattr("einpgm.queries.runner._SECONDS_TO_LOAD_POLISHING", 0)
     rng, cpts = np.random.default_rng(0), []
     for k, size in enumerate([30] * 5 + [3]):
         cpts.append(ep.CPT(f"v{k}", range(size), rng.dirichlet([1] * size, [30][:k]), [f"v{k - 1}"][:k]))

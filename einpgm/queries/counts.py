@@ -18,6 +18,7 @@ from einpgm.queries.chains.passes import Passes, unpacked
 from einpgm.queries.limits import check_fits
 from einpgm.queries.plans import plan_for
 from einpgm.queries.request import Options, Request, request_of
+from einpgm.queries.runner import Runner
 
 _ROOM = 2.0**100  # a count is at most the rows' weight, but its derivative is larger by one over the entry
 
@@ -87,13 +88,13 @@ def _over_time(request: Request, chain: Chain, weights: np.ndarray, sparse: bool
 
 @dataclass
 class _Engines:
-    runner: running.Runner  # for its cost model
+    runner: Runner  # for its cost model
     tape: SummingTape | None = None
 
 
 @lru_cache(maxsize=16)
 def _engines(program: Program, sparse: bool) -> _Engines:
-    return _Engines(running.Runner(program, [np.ones(1)] * len(program.tables)))
+    return _Engines(Runner(program, [np.ones(1)] * len(program.tables)))
 
 
 def _of_network(model: Network, request: Request, evidence: Evidence, weights: np.ndarray, sparse: bool) -> Totals:

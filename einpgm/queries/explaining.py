@@ -14,6 +14,7 @@ from einpgm.queries import running
 from einpgm.queries.limits import check_fits, size_text
 from einpgm.queries.plans import exact_plan
 from einpgm.queries.request import Backend, positions, request_of
+from einpgm.queries.runner import Runner
 from einpgm.queries.slices import fitted
 from einpgm.text import Printed, Table
 
@@ -102,12 +103,12 @@ def explain(
     request.question = question
     plan = exact_plan(request, question)
     request.evidence.rows = None  # the result of so many rows need not fit: they may be streamed
-    runner = running.Runner(plan.program, () if request.backend == "jax" else model._concrete_tables())
+    runner = Runner(plan.program, () if request.backend == "jax" else model._concrete_tables())
     engine = request.backend
     try:
         limit = running.memory_limit(request, runner)
         cut = fitted(structure, plan, limit)
-        runner = running.Runner(cut.program, runner.tables)
+        runner = Runner(cut.program, runner.tables)
         slices = math.prod(structure.sizes[v] for v in cut.question.cut)
         check_fits(runner.footprint, runner.setup_seconds, limit)
         if request.backend == "auto":

@@ -5,6 +5,7 @@ underflowed or overflowed; only such blocks run again, with an exponent for each
 """
 
 import struct
+import sys
 from collections.abc import Sequence
 from functools import cache, cached_property, partial
 
@@ -19,9 +20,11 @@ from einpgm.engines.tape.circuit import LOOKUP, Circuit
 from einpgm.engines.tape.instructions import SUM_LANES
 from einpgm.engines.tape.lanes import prototype
 from einpgm.engines.tape.schedule import Tape, tape_of
+from einpgm.engines.tape.unrolling import Unrolled
 from einpgm.planning.program import LOOKUP_COST, Program
 
-_FEW_SLOTS = 4096  # which stay in cache with twice the lanes
+_FEW_SLOTS = 1 << 14  # which stay in cache with twice the lanes
+_FEW_TERMS = 8192  # whose machine code the processor fetches faster than the kernel runs them
 _PADDING = 10_000  # terms of a single lane that take as long as padding a block
 
 
@@ -34,17 +37,18 @@ class TapeEngine:
         self.program, self.shared, self.summed = program, shared, summed
         self._idle: list[np.ndarray] = []  # slots, which the system would take long to clear again for each call
         self._idle_rows: list[_Row] = []
+        self._code: Unrolled | None = None
         self.circuit = circuit if shared is not None and shared.any() else None
         self.tape, self.factors = tape_of(circuit, shared, summed, absorb=True)
         self.lanes = 2 * LANES if self.tape.slots <= _FEW_SLOTS and _has_wide_vectors() else LANES
         kinds, counts, ends = self.tape.runs.T.astype(np.int64)
-        terms = int(np.where(kinds == LOOKUP, LOOKUP_COST, counts) @ np.diff(ends, prepend=0))
+        self.terms = int(np.where(kinds == LOOKUP, LOOKUP_COST, counts) @ np.diff(ends, prepend=0))
         self.footprint = Footprint(
             shared_bytes=sum(part.nbytes for part in self.tape[:-1]),
             thread_bytes=8 * self.lanes * self.tape.slots + 8 * LANES * program.output_starts[-1] * (summed is None),
             row_bytes=8 * program.input_starts[-1] + 8,
             chunk_seconds=2e-5,
-            row_seconds=1.3e-10 * terms + 1e-9 * program.output_starts[-1],
+            row_seconds=1.3e-10 * self.terms + 1e-9 * program.output_starts[-1],
         )
 
     @cached_property
@@ -52,6 +56,12 @@ class TapeEngine:
         """Wide numbers need coefficients of modest size, which parameters need not be."""
         assert self.circuit is not None
         return tape_of(self.circuit, self.shared, self.summed, absorb=False)
+
+    def unroll(self) -> None:
+        """Give a short tape with no parameters its own machine code. That only pays with AVX-512's registers."""
+        if self._code is None and self.terms <= _FEW_TERMS and sys.platform == "linux" and _has_wide_vectors():
+            assert self.shared is None and self.summed is None
+            self._code = Unrolled(self.tape)
 
     def worker(self, parameters: np.ndarray | None = None, totals: np.ndarray | None = None) -> Worker:
         """`parameters` has an entry for each input, then a one. Given `totals` to add to, it writes no logs."""
@@ -75,7 +85,8 @@ class TapeEngine:
             own = own if len(own) >= tape.slots * self.lanes else slots_for(tape, lanes=self.lanes)
             if summing:
                 sums[:] = 0
-            failures = kernel.run(prototype(width, wide), tape, own, sums, *where, 0 if wide else flags, totals is None)
+            rest = (0, totals is None, 0) if wide else (flags, totals is None, self._code.address if self._code else 0)
+            failures = kernel.run(prototype(width, wide), tape, own, sums, *where, *rest)
             self._idle.append(own)
             if summing and totals is not None and not failures:
                 totals[:] += sum(sums.reshape(-1, SUM_LANES).T)
@@ -124,13 +135,13 @@ class _Row:
         self.inputs, self.todo = np.empty((program.input_starts[-1] + 1, 1)), np.empty(1, np.bool_)
         self.pack = partial(struct.Struct(f"{len(self.inputs)}d").pack_into, self.inputs.data, 0)
         fixed = prototype(1, False), tape, np.zeros(tape.slots), np.empty(0), self.inputs
-        signature = tuple(map(numba.typeof, (*fixed, self.inputs, 0, 0, self.todo, 0, True)))
+        signature = tuple(map(numba.typeof, (*fixed, self.inputs, 0, 0, self.todo, 0, True, 0)))
         self.kernel = partial(kernel.run.compile(signature), *fixed)
 
     def run(self, inputs: Sequence[float]) -> np.ndarray | None:
         self.pack(*inputs)
         self.todo[0], out = True, np.empty(self.shape)
-        return None if self.kernel(out, 0, 0, self.todo, self.flags, True) or not self.flags else out
+        return None if self.kernel(out, 0, 0, self.todo, self.flags, True, 0) or not self.flags else out
 
 
 @cache

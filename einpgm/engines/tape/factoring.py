@@ -23,7 +23,8 @@ def factored(circuit: Circuit) -> Circuit:
     count = number[-1] + 1
     own_kinds, own_places = np.full(count, SUM, kinds.dtype), np.zeros(count, places.dtype)
     own_kinds[number], own_places[number] = kinds, places
-    return Circuit(own_kinds, new.starts[: count + 1], *(part[: new.starts[count]] for part in new[1:]), own_places)
+    a, b, c = (part[: new.starts[count]] for part in new[1:])
+    return Circuit(own_kinds, new.starts[: count + 1], a, b, c, own_places)
 
 
 @inlined

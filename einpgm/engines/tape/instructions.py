@@ -14,6 +14,10 @@ _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # a whole numb
 _ROOT_HALF = 0x3FE6A09E667F3BCD  # its bits
 
 SUM_LANES = 4
+LINE = 8  # floats in a cache line
+# One tape's machine code, for a line of rows. It takes the inputs and the outputs, each with its stride and the first
+# row's column; then the tape's coefficients.
+UNROLLED = ir.FunctionType(ir.VoidType(), [_DOUBLE.as_pointer(), _INT, _INT] * 2 + [_DOUBLE.as_pointer()])
 Value = Any  # a vector if plain, a pair of vectors if wide
 
 
@@ -144,12 +148,17 @@ class Plain:
         """Whole cache lines go straight to memory, so that they are not fetched first."""
         b, x, address = self.b, self.output(x, logs), self.at(array, index)
         whole = b.icmp_unsigned("==", b.and_(b.ptrtoint(address, _INT), _INT(63)), _INT(0))
-        with b.if_else(b.and_(whole, ir.IntType(1)(self.width % 8 == 0))) as (streamed, cached):
+        with b.if_else(b.and_(whole, ir.IntType(1)(self.width % LINE == 0))) as (streamed, cached):
             with streamed:
-                hint = b.module.add_metadata([ir.IntType(32)(1)])
-                b.store(x, address, align=64).set_metadata("nontemporal", hint)
+                self.stream(address, x)
             with cached:
                 b.store(x, address, align=8)
+
+    def stream(self, address: Any, x: Any) -> None:
+        self.b.store(x, address, align=64).set_metadata("nontemporal", self.b.module.add_metadata([ir.IntType(32)(1)]))
+
+    def unrolled(self, code: Any, *arguments: Any) -> None:
+        self.b.call(self.b.inttoptr(code, UNROLLED.as_pointer()), arguments)
 
     def prefetch(self, array: Any, index: Any) -> None:
         """An index out of range does no harm."""

@@ -8,6 +8,7 @@ from numba import types
 from einpgm.compiler import compiled, inlined
 from einpgm.engines.tape import lanes as v
 from einpgm.engines.tape.circuit import ARGMAX, DIVIDE, DRAW, INDICATOR, LITERAL, LOG, LOOKUP, MAX, READ, SUM, WRITE
+from einpgm.engines.tape.instructions import LINE
 from einpgm.engines.tape.schedule import LINEAR, PAIRED, QUOTIENT, TOTAL
 
 clear_flags = types.ExternalFunction("feclearexcept", types.intc(types.intc))
@@ -161,10 +162,12 @@ def run(
     todo: np.ndarray,
     alarms: int,
     logs: bool,
+    code: int,
 ) -> int:
     """Run the blocks of rows marked in `todo`, and unmark those that raise none of the flags in `alarms`.
 
     The rows start at column `source` of `inputs`, and at column `place` of `out`.
+    `code` is 0 or the address of the tape unrolled, which takes the blocks whose outputs are whole cache lines.
     Returns how many blocks raised one. After a few in a row it stops, and leaves the rest marked.
     """
     width, rows = len(lanes), len(todo)
@@ -176,7 +179,11 @@ def run(
         row = min(first, rows - width)  # the last block overlaps the one before it
         if failed:
             clear_flags(alarms)
-        block(lanes, tape, slots, sums, (inputs, out, source + row, place + row), logs)
+        if code and (width | out.shape[1] | np.int64(out.ctypes.data) // 8 + place + row) % LINE == 0:
+            for r in range(row, row + width, LINE):
+                v.unrolled(lanes, code, inputs, inputs.shape[1], source + r, out, out.shape[1], place + r, tape.c)
+        else:
+            block(lanes, tape, slots, sums, (inputs, out, source + row, place + row), logs)
         failed = test_flags(alarms) != 0
         for r in range(row if failed else first, min(first + width, rows)):
             todo[r] = failed

@@ -74,3 +74,8 @@ log = intrinsic(lambda _, x: _emit("log", (x,)))
 exp = intrinsic(lambda _, x: _emit("exp", (x,)))
 lookup = intrinsic(lambda _, floats, start, position: _emit("lookup", (floats, start, position)))
 allows = intrinsic(lambda _, code, state: _emit("allows", (code, state)))
+unrolled = intrinsic(
+    lambda _, lanes, code, inputs, in_stride, source, out, out_stride, place, c: _emit(
+        "unrolled", (lanes, code, inputs, in_stride, source, out, out_stride, place, c), returns=False
+    )
+)

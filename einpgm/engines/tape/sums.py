@@ -66,7 +66,7 @@ def is_close(x: float, y: float) -> bool:
 
 
 @inlined
-def rounded(x: float) -> int:
+def rounded(x: float) -> Any:
     """An integer that close numbers nearly always share."""
     return (np.float64(x).view(np.int64) + 0x5A5A5) >> 20
 
