@@ -109,3 +109,29 @@ def test_a_warm_model_is_freed_at_once():
     reference = weakref.ref(net)
     del net
     assert reference() is None
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_single_draws_use_a_generator_as_the_long_way_does(seed):
+    """With a spread, the shortcut underflows and gives up after it has taken its numbers."""
+    model = random_model(np.random.default_rng(seed), markov=seed % 2, spread=200 * (seed > 3))
+    name, *others = model.variables
+    state = ep.map_query(model).codes[0]
+    for given in None, {name: model.states[name][state]}, ep.Codes([[state]], [name]):
+        ours, theirs = np.random.default_rng(1), np.random.default_rng(1)
+        for _ in range(12):
+            found = ep.sample(model, 1, given, seed=ours, targets=others or None, **TAPE)
+            expected = ep.sample(model, 1, given, seed=theirs, targets=others or None, backend="numpy")
+            np.testing.assert_array_equal(found.codes, expected.codes, strict=True)
+            assert found.to_frame().equals(expected.to_frame())
+
+
+def test_a_known_draw_makes_no_request(monkeypatch):
+    net = ep.BayesianNetwork(
+        [*ep.example("asia").cpts.values(), ep.NoisyOr("x", ["no", "yes"], {"tub": 0.5, "lung": 0.2})]
+    )
+    expected = warm(ep.sample, net, 1, seed=3).codes
+    monkeypatch.setattr("einpgm.queries.decoding.request_of", None)
+    np.testing.assert_array_equal(ep.sample(net, 1, seed=3, **TAPE).codes, expected)
+    with pytest.raises(ep.QueryError, match="seed='x'"):
+        ep.sample(net, 1, seed="x", **TAPE)

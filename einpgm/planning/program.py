@@ -120,7 +120,7 @@ class Program:
         return places
 
     @cached_property
-    def last_read(self) -> list[list[int]]:
+    def last_read(self) -> list[tuple[int, ...]]:
         """For each step, the results that nothing reads after it."""
         last = list(range(len(self.steps)))
         for i, step in enumerate(self.steps):
@@ -129,7 +129,7 @@ class Program:
         dead: list[list[int]] = [[] for _ in self.steps]
         for value, i in enumerate(last):
             dead[i].append(value)
-        return dead
+        return list(map(tuple, dead))  # which the garbage collector need not visit
 
 
 class Builder:

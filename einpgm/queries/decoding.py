@@ -120,6 +120,14 @@ def sample(
     `seed` is anything that `numpy.random.default_rng` takes, or a JAX key.
     """
     _check_count(n, "n")
+    drawn: dict[tuple[int, int], Array] = {}
+
+    def noise(shape: tuple[int, int]) -> Array:
+        """A shortcut that gives up must not cost a generator its numbers."""
+        return drawn[shape] if shape in drawn else drawn.setdefault(shape, _uniform(seed, shape))
+
+    if n == 1 and not is_jax(seed) and (found := shortcut(model, evidence, "sample", targets, options, noise)):
+        return Samples(*found, (1,) if found[0].labels.single else (1, 1))
     if is_partitioned(evidence):
         return by_partition(sample, model, evidence, options, n=n, seed=seed, targets=targets)
     request = request_of(model, evidence, "sample", targets, options)
@@ -136,7 +144,7 @@ def sample(
         weights={v: repeated(x) for v, x in given.weights.items()},
         log_weights={v: repeated(x) for v, x in given.log_weights.items()},
         rows=rows * n,
-        noise=_uniform(seed, (len(request.model.variables), rows * n)).T,
+        noise=noise((len(request.model.variables), rows * n)).T,
         origin=given.origin if index is None else Origin("pandas", index.repeat(n)),
     )
     if request.chain is not None:
@@ -161,5 +169,5 @@ def _uniform(seed: Any, shape: tuple[int, int]) -> Array:
 
 
 def _check_count(value: Any, name: str) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0:
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or int(value) < 0:
         raise QueryError(f"{name} is a whole number that is not negative; got {value!r}.")

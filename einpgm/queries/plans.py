@@ -23,6 +23,7 @@ _LONGEST_APART = 3600  # seconds that planning row by row may take
 class _Entry:
     plan: Plan
     price: float  # of all the rows that it has served
+    has_run_tables: bool = False  # so that its tape may be under way
 
 
 @dataclass
@@ -96,7 +97,7 @@ def is_better_apart(request: Request) -> bool:
     structure, question, rows = request.model._structure, request.question, request.rows
     if rows < 2 or not question.gappy or request.order is not None or question.kind == "sample":
         return False
-    if request.backend == "numba" or _plans.get((structure, question, None)) is not None:  # asked for, or under way
+    if request.backend == "numba" or ((entry := _plans.get((structure, question, None))) and entry.has_run_tables):
         return False
     dense, planning = price_of(question, 1), 1.2e-4 * len(structure.scopes)
 
@@ -158,6 +159,7 @@ def exact_plan(request: Request, question: Question) -> Plan:
 def _served(request: Request, entry: _Entry) -> Plan:
     """The entry's plan, after a longer search if its use has come to repay one."""
     plan = entry.plan
+    entry.has_run_tables |= request.rows > 1 and plan.question == request.question
     # A stream that needs a general plan is likely to be a long one.
     entry.price += price_of(plan.question, request.rows) * (1 if plan.question == request.question else 32)
     if request.order is None and entry.price > 3 * plan.price:

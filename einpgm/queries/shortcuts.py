@@ -4,7 +4,7 @@ A shortcut only recognises what a checked request has shown to be valid. Anythin
 the errors, the loose spellings and the safe numbers.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -25,9 +25,10 @@ _IMPOSSIBLE = -np.inf
 _MOST = 64
 
 Found = tuple[HostAnswer, tuple[int, ...]]  # with the targets
+Noise = Callable[[tuple[int, int]], np.ndarray] | None  # a sample's uniform numbers, given their shape
 
 
-def shortcut(model: Any, given: Any, kind: Any, targets: Any, options: Any) -> Found | None:
+def shortcut(model: Any, given: Any, kind: Any, targets: Any, options: Any, noise: Noise = None) -> Found | None:
     """The answer for a dict of states or for one row of `Codes`, if it has a route and is possible."""
     if not isinstance(model, Network) or type(targets) not in _TARGETS or not options.keys() <= _OPTIONS:
         return None
@@ -51,7 +52,7 @@ def shortcut(model: Any, given: Any, kind: Any, targets: Any, options: Any) -> F
         own = known.get(key := (family, names, gaps)) or known.get(family)
     except TypeError:
         return None
-    if own is not None and (found := own.answer(model, cells, weights, single)):
+    if own is not None and (found := own.answer(model, cells, weights, single, noise)):
         return found
     if key not in known and has_routes(model) and (not by_label or _are_states(model, cells)):
         request = request_of(model, given, kind, targets, options)
@@ -74,7 +75,7 @@ class _Shortcut:
 
     def __init__(self, request: Request, route: Route, by_label: bool, names_targets: bool) -> None:
         structure, question, plan = request.structure, request.question, route.plan
-        self.run, self.targets = route.run_row, question.targets
+        self.run, self.targets, self.variables = route.run_row, question.targets, len(request.model.variables)
         self.labels = [replace(request.labels, single=single) for single in (False, True)]
         names, starts, slots = structure.variables, plan.program.input_starts, plan.code_slots
         self.blank: list[float] = [-1] * (starts[-1] + 1)  # the last takes missing cells that the plan does without
@@ -89,7 +90,9 @@ class _Shortcut:
             for k, v in enumerate(plan.question.weighted, len(slots))
         }
 
-    def answer(self, model: Network, cells: Iterable[Any], weights: Mapping[str, Any], single: bool) -> Found | None:
+    def answer(
+        self, model: Network, cells: Iterable[Any], weights: Mapping[str, Any], single: bool, noise: Noise
+    ) -> Found | None:
         row, columns = self.blank.copy(), self.columns
         try:
             for name, cell in cells:
@@ -100,6 +103,8 @@ class _Shortcut:
         for name in weights:
             span, states = self.vectors[name]
             row[span] = checked_likelihood(name, weights[name], states, False).ravel().tolist()
+        if noise:
+            row[-1 - self.variables : -1] = noise((self.variables, 1)).ravel().tolist()
         out = self.run(row)
         if out is None or (total := out[0, 0]) == _IMPOSSIBLE:
             return None
