@@ -41,7 +41,7 @@ class Runner:
         self.tape: Engine | None = None
         self.tape_needs = 0  # a limit under which the tape is known not to fit
         self.lost = 0.0  # seconds that a tape would have saved so far
-        self.rows_on_tape = 0.0  # a single row counts as a block
+        self.rows_on_tape = 0  # a single row counts as a block
         self.is_polished = False
         self._lock = threading.Lock()
 
@@ -66,18 +66,21 @@ class Runner:
             self.lost += saving
         return repays
 
-    def _improved(self, tape: Any, rows: float, limit: int) -> Engine:
+    def improved_tape(self, rows: int, limit: int) -> Engine:
         """Likewise, polish the tape and then unroll it, each once it has run for about as long as that takes."""
-        self.rows_on_tape += max(rows, LANES)
-        loading = 0 if "einpgm.engines.tape.polishing" in sys.modules else _SECONDS_TO_LOAD_POLISHING
-        spare = (self.rows_on_tape - _ROWS_TO_POLISH) * tape.footprint.row_seconds
-        if not self.is_polished and spare > self.building_seconds + loading:
-            room = (limit - tape.footprint.least_bytes) // 4  # it holds several copies of the circuit
-            tape = self.tape = _tape(self.program, self.tables, room, polish=True) or tape
-            self.is_polished = True
-        if self.is_polished and self.rows_on_tape > _ROWS_TO_UNROLL and rows > 4 * LANES:
-            tape.unroll()
-        return tape
+        with self._lock:
+            tape: Any = self.tape
+            self.rows_on_tape += max(rows, LANES)
+            loading = 0 if "einpgm.engines.tape.polishing" in sys.modules else _SECONDS_TO_LOAD_POLISHING
+            spare = (self.rows_on_tape - _ROWS_TO_POLISH) * tape.footprint.row_seconds
+            if not self.is_polished and spare > self.building_seconds + loading:
+                room = (limit - tape.footprint.least_bytes) // 4  # it holds several copies of the circuit
+                if all(step.op is not Op.MAX for step in self.program.steps):  # only sums get shorter
+                    tape = self.tape = _tape(self.program, self.tables, room, polish=True) or tape
+                self.is_polished = True
+            if self.is_polished and self.rows_on_tape > _ROWS_TO_UNROLL and rows > 4 * LANES:
+                tape.unroll()
+            return tape
 
     def engine(self, backend: str, rows: int, limit: int, turns: float = 1) -> Engine:
         """For so many rows, `turns` times over."""
@@ -95,7 +98,7 @@ class Runner:
             if self.tape is not None and self.tape.footprint.least_bytes <= limit:
                 faster = self.tape.footprint.seconds(rows, limit) < self.footprint.seconds(rows, limit)
                 if faster or backend == "numba" or not dense_fits:
-                    return self._improved(self.tape, rows * turns, limit)
+                    return self.tape
             if backend == "numba":
                 check_fits(self.footprint, self.setup_seconds, limit)
                 raise TooLargeError(

@@ -38,6 +38,8 @@ def run(request: Request, plan: Plan, limit: int, cut: Sequence[int] = ()) -> tu
     held = runner.held_bytes
     # A tape is built within the limit too, so the slices of a plan that barely fits have no room for one.
     engine = runner.engine("numpy" if cut and request.backend == "auto" else request.backend, rows, limit)
+    if engine is runner.tape:
+        engine = runner.improved_tape(rows, limit)
     if runner.held_bytes != held:
         _runners(request).put(plan.program, runner, runner.held_bytes)
     if engine is runner.dense and engine.footprint.shared_bytes > 4 * SMALL and not cut:

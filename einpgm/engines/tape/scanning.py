@@ -94,7 +94,7 @@ def _scan(
                 _unpack(plain, scan.before, inputs)
                 _unpack(plain, carry, inputs)
                 todo[:] = True
-                kernel.run(wide, safe, slots, slots, inputs, out, 0, 0, todo, 0, True)
+                kernel.run(wide, safe, slots, slots, inputs, out, 0, 0, todo, 0, True, 0)
             elif packed:
                 break
             else:
