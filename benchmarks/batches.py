@@ -7,7 +7,7 @@ from functools import partial
 
 import einpgm as ep
 from benchmarks import peers, workloads
-from benchmarks.report import print_table, seconds, steady
+from benchmarks.report import print_table, seconds, steady, warm_up
 from benchmarks.workloads import agrees, run
 
 NETWORKS = "alarm insurance hailfinder hepar2 win95pts andes pigs water mildew pathfinder munin"
@@ -34,8 +34,10 @@ def measure(net, task):
     # About half a second of rows, or all that there are.
     rows = int(0.5 * 512 / steady(lambda: run(net, task, codes[:512]), 3))
     batch = codes[: rows if rows < 20_000 else None]
-    figures["einpgm"] = len(batch) / steady(lambda: run(net, task, batch), 7)
-    return figures, partial(agrees, net, task, run(net, task, codes[:32]))
+    calls, warming = warm_up(call := partial(run, net, task, batch), len(batch))
+    taken = steady(call, 7)
+    figures |= {"warming s": max(0.0, warming - calls * taken), "einpgm": len(batch) / taken}
+    return figures, partial(agrees, net, task, call()[:32].copy())
 
 
 def compare(name, tasks, interpreters, folder):

@@ -1,13 +1,14 @@
 """How near the machine's limits the tape runs, on one core: python -m benchmarks.limits"""
 
 import os
+from functools import partial
 
 import numba
 import numpy as np
 
 import einpgm as ep
 from benchmarks import batches, workloads
-from benchmarks.report import print_table, steady
+from benchmarks.report import print_table, steady, warm_up
 
 
 @numba.njit(fastmath=True)
@@ -38,11 +39,18 @@ def main():
         ep.explain(net, gappy=codes.columns)
         ep.marginals(net, codes[:256], backend="numba")  # enough rows for a gap in every column
         ((runner, _),) = vars(net)["_runners"]._entries.values()
-        terms, live = len(runner.tape.tape.a), 8 * runner.tape.lanes * runner.tape.tape.slots
-        some = codes[: max(64, int(1e9 / terms))]
-        rate = terms * len(some) / steady(lambda: ep.marginals(net, some), 3) / 1e9  # noqa: B023
+        before, some = runner.tape.terms, codes[: max(1024, int(1e9 / runner.tape.terms))]
+        while not runner.is_polished:
+            warm_up(call := partial(ep.marginals, net, some), len(some))
+        tape, rows = runner.tape.tape, len(some) / steady(call) / 1e9
         lines.append(
-            {"network": name, "terms a row": float(terms), "live kB": live / 1e3, "billion terms a second": rate}
+            {
+                "network": name,
+                "terms at first": float(before),
+                "polished": float(runner.tape.terms),
+                "live kB": 8e-3 * runner.tape.lanes * tape.slots,
+                "billion terms a second": rows * runner.tape.terms,
+            }
         )
     print_table("The tape", lines)
 

@@ -1,7 +1,8 @@
 """Each verb, interface, size and kind of evidence, beside the fastest peer: python -m benchmarks.matrix --help
 
 Peers answer one row at a time through their documented interfaces, so a cell's peer time is its rows over the peer's
-rate. For a data frame they also get the time that pandas takes to make it into dicts.
+rate. For a data frame they also get the time that pandas takes to make it into dicts. One sample has its own rate:
+pyAgrum draws one in each call, and reads its cells.
 """
 
 import argparse
@@ -46,10 +47,13 @@ def forms(net, task, rows):
         yield "strings", frame.astype("str").iloc.__getitem__
 
 
-def warm_seconds(call, inputs, calls):
-    """The best median over short spells of calls, which go on until the last so many calls have brought no gain."""
+def warm_seconds(call, inputs, calls, least):
+    """The best median over short spells of calls, which go on until the last so many calls have brought no gain.
+
+    They go on for at least `least` seconds.
+    """
     inputs, best, waited, start = itertools.cycle(inputs), float("inf"), 0, perf_counter()
-    while waited < calls and perf_counter() - start < 4:
+    while perf_counter() - start < (max(4, least) if waited < calls else least):
         times, begun = [], perf_counter()
         while not times or perf_counter() - begun < 0.01:
             times.append(seconds(partial(call, next(inputs))))
@@ -78,7 +82,7 @@ def cells(net, task, options):
             if interface in ("categorical", "strings"):
                 some = inputs[0][:1000]
                 cell["to dicts s"] = steady(partial(some.to_dict, "records"), 3) * rows / len(some)
-            yield cell | {"einpgm s": (taken := warm_seconds(call, inputs, calls))}
+            yield cell | {"einpgm s": (taken := warm_seconds(call, inputs, calls, 0 if k else options.warm))}
             per_row = per_row if k else taken / rows / (30 if rows == 1 else 3 if rows == 100 else 1)
 
 
@@ -86,15 +90,17 @@ def fastest_peers(net, tasks, options):
     """For each task, the highest rate of a peer whose answers are right, and its name."""
     plain, best = workloads.plain(net), {}
     tasks = {task.name: replace(task, codes=task.codes[:4096]) for task in tasks}
+    tasks["one sample"] = replace(tasks["sample"], name="one sample", kind="one sample")
 
     def ask(peer, tasks, *only):
         more = [f"--patience={options.patience}", f"--setup-limit={options.setup_limit}", "--only", *only]
         for found in peers.run(peer, options.python, plain, tasks, 0.1, more=more):
             task = tasks[[task.name for task in tasks].index(found.task)]
+            task = replace(task, kind=task.kind.removeprefix("one "))
             if not found.failure:
                 given = next(forms(net, task, 64))[1](slice(len(found.answers)))
                 if workloads.agrees(net, task, workloads.run(net, task, given), found.answers):
-                    best[task.name] = max(best.get(task.name, (0,)), (found.rows_per_second, peer, found.setting))
+                    best[found.task] = max(best.get(found.task, (0,)), (found.rows_per_second, peer, found.setting))
 
     # One task picks pyAgrum's engine and threads for the rest.
     ask("pyagrum", [tasks["changing"]], "")
@@ -113,8 +119,8 @@ def measure(name, options):
     lines = [{"network": name} | cell for task in tasks for cell in cells(net, task, options)]
     best = fastest_peers(net, tasks, options)
     for line in lines:
-        if line["task"] in best:
-            rate, line["peer"], _ = best[line["task"]]
+        if (task := "one sample" if (line["task"], line["rows"]) == ("sample", 1) else line["task"]) in best:
+            rate, line["peer"], _ = best[task]
             line["peer s"] = line["rows"] / rate + line.get("to dicts s", 0)
             line["ratio"] = line["peer s"] / line["einpgm s"]
     print(f"{name}: {len(lines)} cells in {perf_counter() - start:.0f} s", file=sys.stderr)
@@ -140,6 +146,7 @@ def main():
     add("--python", default=sys.executable, help="the interpreter that has the peers")
     add("--data", default=workloads.DATA, help="the folder that holds networks/*.bif.gz")
     add("--longest", type=float, default=0.5, help="seconds that a call may be expected to take")
+    add("--warm", type=float, default=0.1, help="the least seconds for which a task is repeated at each size")
     add("--every-task", action="store_true", help="also on the large networks, which by default get six")
     add("--patience", type=float, default=3, help="seconds allowed to a peer for two rows")
     add("--setup-limit", type=float, default=15, help="seconds allowed to a peer to compile")

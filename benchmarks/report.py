@@ -15,6 +15,14 @@ def steady(call, repeats=5):
     return statistics.median(seconds(call) for _ in range(repeats))
 
 
+def warm_up(call, rows):
+    """Repeat a call for five million rows or ten seconds. Returns how many calls that was, and their time."""
+    times = []
+    while len(times) * rows < 5_000_000 and sum(times) < 10:
+        times.append(seconds(call))
+    return len(times), sum(times)
+
+
 def print_table(title, rows):
     """Markdown, with the geometric mean of each column whose name starts with "ratio"."""
     if not rows:

@@ -9,6 +9,7 @@ import einpgm as ep
 from benchmarks.peers.job import Net, Task, likelihood
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
+_RANDOM = np.random.default_rng(0)  # no peer is seeded again for each call
 
 
 def generated(count, seed):
@@ -96,7 +97,7 @@ def run(net, task, evidence, **options):
         case "mpe":
             return ep.map_query(net, evidence, **options).codes
         case "sample":
-            return ep.sample(net, len(evidence), seed=0, **options).codes
+            return ep.sample(net, len(evidence), seed=_RANDOM, **options).codes
         case "evidence":
             return ep.log_evidence(net, evidence, **options)
         case "soft":

@@ -62,13 +62,20 @@ def inference(engine_type, threads, net, tasks, device):
 def sampler(net, tasks, device):
     bn = network(net)
     generator = gum.BNDatabaseGenerator(bn)
-    generator.setVarOrder([f"v{v}" for v in range(bn.size())])
+    variables = range(bn.size())
+    generator.setVarOrder([f"v{v}" for v in variables])
 
     def unpack(_, n):
-        # Cell by cell is the only way out of the generator, so that is left out of the timing.
-        return [[generator.samplesAt(row, v) for v in range(bn.size())] for row in range(n)]
+        # Cell by cell is the only way out of the generator, so that is left out of a batch's timing.
+        return [[generator.samplesAt(row, v) for v in variables] for row in range(n)]
 
-    return lambda kind, target: Plan(lambda _, codes: partial(generator.drawSamples, len(codes)), unpack)
+    def one():
+        generator.drawSamples(1)
+        return unpack(None, 1)[0]
+
+    singly = Plan(lambda _, codes: lambda: [one() for _ in range(len(codes))])
+    together = Plan(lambda _, codes: partial(generator.drawSamples, len(codes)), unpack)
+    return lambda kind, target: together if kind == "sample" else singly
 
 
 ENGINES = {
@@ -80,4 +87,4 @@ SETTINGS = [
     Setting(f"{engine.__name__}, threads={threads}", kinds, partial(inference, engine, threads))
     for engine, kinds in ENGINES.items()
     for threads in (1, 2)
-] + [Setting("BNDatabaseGenerator", ("sample",), sampler)]
+] + [Setting("BNDatabaseGenerator", ("sample", "one sample"), sampler)]

@@ -19,7 +19,7 @@ from einpgm.queries.limits import check_fits, size_text
 _MOST_TERMS = 1e9  # that are worth lowering in the hope that most are zero
 _SECONDS_TO_LOAD_THE_TAPE = 1.0
 _SECONDS_TO_LOAD_POLISHING = 0.2
-_ROWS_TO_POLISH = 4000
+_ROWS_TO_POLISH = 12_000
 _ROWS_TO_UNROLL = 4_000_000
 
 
@@ -74,7 +74,7 @@ class Runner:
             loading = 0 if "einpgm.engines.tape.polishing" in sys.modules else _SECONDS_TO_LOAD_POLISHING
             spare = (self.rows_on_tape - _ROWS_TO_POLISH) * tape.footprint.row_seconds
             if not self.is_polished and spare > self.building_seconds + loading:
-                room = (limit - tape.footprint.least_bytes) // 4  # it holds several copies of the circuit
+                room = (limit - tape.footprint.least_bytes - 2**21) // 4  # for its tables and its copies of the circuit
                 if all(step.op is not Op.MAX for step in self.program.steps):  # only sums get shorter
                     tape = self.tape = _tape(self.program, self.tables, room, polish=True) or tape
                 self.is_polished = True

@@ -11,6 +11,8 @@ from einpgm.queries.answer import Answer
 from einpgm.queries.results import ByName
 from einpgm.text import Table
 
+_ALL = slice(None)
+
 
 class States(ByName):
     """A label, or an array of labels, for each target. An impossible row has None."""
@@ -19,15 +21,15 @@ class States(ByName):
         raise NotImplementedError
 
     def _codes(self, span: slice) -> Array:
-        entries = self._answer.entries[..., span, :]
-        xp = entries.__array_namespace__()
+        entries = self._answer.entries if span == _ALL else self._answer.entries[..., span, :]
+        xp = np if type(entries) is np.ndarray else entries.__array_namespace__()
         kind = self._structure.code_dtype(self._targets[span]) if xp is np else xp.int32
         return self._shaped(xp.fmax(entries, -1).astype(kind).swapaxes(-1, -2))  # fmax turns NaN into -1
 
     @property
     def codes(self) -> Array:
         """The state indices, with the targets as the last axis; -1 in an impossible row."""
-        return self._codes(slice(None))
+        return self._codes(_ALL)
 
     def __getitem__(self, name: str) -> Any:
         k = self._place(name)[0]

@@ -43,6 +43,12 @@ def _pair(terms: Any, t: int, u: int) -> tuple[int, int, int, int, float, float]
     return mixed(mixed(x, y), rounded(d / c)), f, x, y, c, d / c
 
 
+@inlined
+def _cell(key: int, x: int, tally: np.ndarray) -> int:
+    """The pairs of neighbouring nodes lie close together, and so stay in cache."""
+    return (32 * x + (key & 0xFFFF)) & (len(tally) - 1)
+
+
 @compiled
 def _count(old: Any, free: np.ndarray, tally: np.ndarray) -> None:
     """A cell has one byte of a pair's hash, and one for its count. A pair that has recurred keeps its cell."""
@@ -50,8 +56,8 @@ def _count(old: Any, free: np.ndarray, tally: np.ndarray) -> None:
         stop = old.starts[node + 1]
         for t in range(old.starts[node], stop if free[node] else 0):
             for u in range(t + 1, min(t + _REACH, stop)):
-                key = _pair(old, t, u)[0]
-                cell = key & (len(tally) - 1)
+                key, _, x, _, _, _ = _pair(old, t, u)
+                cell = _cell(key, x, tally)
                 mark, count = divmod(np.int64(tally[cell]), 256)
                 if key and (mark == key >> 32 or count < 2):
                     tally[cell] = key >> 32 << 8 | (min(count + 1, 255) if mark == key >> 32 else 1)
@@ -64,8 +70,8 @@ def _choose(old: Any, start: int, stop: int, tally: np.ndarray, rank: np.ndarray
         rank[k], partner[k] = _FEWEST << 40, k
     for t in range(start, stop):
         for u in range(t + 1, min(t + _REACH, stop)):
-            key = _pair(old, t, u)[0]
-            found = np.int64(tally[key & (len(tally) - 1)])
+            key, _, x, _, _, _ = _pair(old, t, u)
+            found = np.int64(tally[_cell(key, x, tally)])
             own = (found & 255) << 40 | key if key and found >> 8 == key >> 32 else 0
             for k, other in (t - start, u - start), (u - start, t - start):
                 if own > rank[k]:

@@ -1,4 +1,4 @@
-"""Takes terms out of a circuit that is much used. It costs about as long as running several thousand rows."""
+"""Takes terms out of a circuit that is much used. That takes about as long as running ten thousand rows."""
 
 from einpgm.engines.tape.circuit import Circuit
 from einpgm.engines.tape.factoring import factored

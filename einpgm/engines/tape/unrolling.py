@@ -3,6 +3,7 @@
 The kernel's own Python runs once over the tape, with operations that emit their instructions.
 """
 
+import weakref
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
@@ -22,10 +23,12 @@ class Unrolled:
         target = binding.Target.from_triple(binding.get_process_triple())
         host = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
         machine = target.create_target_machine(*host, opt=1, reloc="pic", codemodel="small", jit=True)
-        module = binding.parse_assembly(str(_module(tape)), binding.create_context())
-        self._engine = binding.create_mcjit_compiler(module, machine)
-        self._engine.finalize_object()
-        self.address = self._engine.get_function_address("block")
+        context = binding.create_context()  # the shared one would keep every coefficient for ever
+        engine = binding.create_mcjit_compiler(binding.parse_assembly(str(_module(tape)), context), machine)
+        # The garbage collector might otherwise free the context first.
+        weakref.finalize(self, lambda: (engine.close(), context.close())).atexit = False
+        engine.finalize_object()
+        self.address = engine.get_function_address("block")
 
 
 def _module(tape: Tape) -> ir.Module:
