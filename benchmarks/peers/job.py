@@ -32,10 +32,11 @@ class Task:
     target     the posterior of `target`, which is not among the columns; no cell is missing
     mpe        every variable's state in the most probable explanation
     sample     every variable's state in a forward sample; `codes` has shape (rows, 0)
+    one sample the same, drawn and read in a call of its own
     """
 
     name: str
-    kind: Literal["marginals", "soft", "evidence", "target", "mpe", "sample"]
+    kind: Literal["marginals", "soft", "evidence", "target", "mpe", "sample", "one sample"]
     columns: Sequence[int]
     codes: np.ndarray
     target: int | None = None

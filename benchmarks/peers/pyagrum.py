@@ -62,6 +62,7 @@ def inference(engine_type, threads, net, tasks, device):
 def sampler(net, tasks, device):
     bn = network(net)
     generator = gum.BNDatabaseGenerator(bn)
+    generator.network = bn  # it only borrows it
     variables = range(bn.size())
     generator.setVarOrder([f"v{v}" for v in variables])
 
