@@ -23,7 +23,9 @@ def main():
         bars = axes.barh([k + shift for k in range(len(rows))], ratios, 0.4, color=colour, label=label, log=True)
         axes.bar_label(bars, [row[column] for row in rows], padding=2, fontsize=8)
     axes.set_yticks(range(len(rows)), [row[0] for row in rows])
-    axes.set(xlim=(1, 4000), ylim=(len(rows) - 0.4, -0.6), xlabel="times as fast as the fastest peer, on two CPU cores")
+    axes.set(
+        xlim=(1, 30_000), ylim=(len(rows) - 0.4, -0.6), xlabel="times as fast as the fastest peer, on two CPU cores"
+    )
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(

@@ -24,6 +24,7 @@ NETWORKS = (
     " pathfinder barley diabetes link munin munin1 munin2 munin3 munin4 random20 random100 random500"
 )
 ROWS = 1, 100, 10_000, 1_000_000
+FRESH = 2000  # rows that small calls of the changing task go through
 THROUGH_FRAMES = "leaves", "third, complete", "evidence", "target", "mpe"
 ON_LARGE = "leaves", "changing", "third, soft", "target", "mpe", "sample"
 
@@ -39,7 +40,7 @@ def forms(net, task, rows):
         return
     columns = zip(codes.columns, codes.array.T)
     frame = pd.DataFrame({name: pd.Categorical.from_codes(column, net.states[name]) for name, column in columns})
-    if rows <= 100:
+    if rows <= FRESH:
         cases = [{k: x for k, x in case.items() if isinstance(x, str)} for case in frame.to_dict("records")]
         yield "dict", lambda part: cases[part.start] if part.stop == part.start + 1 else None
     if task.name in THROUGH_FRAMES:
@@ -68,10 +69,12 @@ def cells(net, task, options):
     for rows in ROWS:
         if rows > len(task.codes) or rows * per_row > options.longest:
             return
-        for k, (interface, select) in enumerate(forms(net, task, max(rows, 64))):
+        # A pattern of evidence that came round again would find its plan ready.
+        pool = max(rows, min(len(task.codes), FRESH) if task.name == "changing" else 64)
+        for k, (interface, select) in enumerate(forms(net, task, pool)):
             if interface == "dict" and rows > 1:
                 continue
-            inputs = [select(slice(i, i + rows)) for i in range(64 if rows == 1 else 1)]
+            inputs = [select(slice(i, i + rows)) for i in range(0, pool - rows + 1, rows)][:: -1 if k else 1]
             cell = {
                 "task": task.name,
                 "interface": interface,

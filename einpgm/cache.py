@@ -14,6 +14,7 @@ class Cache(Generic[T]):
     def __init__(self, count: int, weight: float = float("inf")) -> None:
         self.count, self.weight = count, weight
         self._entries: OrderedDict[Hashable, tuple[T, float]] = OrderedDict()
+        self._total = 0.0
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
@@ -29,9 +30,8 @@ class Cache(Generic[T]):
 
     def put(self, key: Hashable, value: T, weight: float = 0) -> T:
         with self._lock:
-            self._entries.pop(key, None)
+            self._total += weight - self._entries.pop(key, (None, 0))[1]
             self._entries[key] = value, weight
-            total = sum(weight for _, weight in self._entries.values())
-            while len(self._entries) > 1 and (len(self._entries) > self.count or total > self.weight):
-                total -= self._entries.popitem(last=False)[1][1]
+            while len(self._entries) > 1 and (len(self._entries) > self.count or self._total > self.weight):
+                self._total -= self._entries.popitem(last=False)[1][1]
         return value

@@ -11,7 +11,7 @@ from einpgm.arrays import Array
 from einpgm.planning.program import Axes
 
 Shape = tuple[int, ...]
-_SMALL, _LARGE = 512, 1 << 15  # terms of one row
+_SMALL, _LARGE = 4096, 1 << 15  # terms of one row
 
 
 class Layout:
