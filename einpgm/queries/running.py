@@ -74,7 +74,8 @@ def memory_limit(request: Request, runner: Runner, entries: int | None = None) -
     check_result_fits(result)
     if request.memory_limit is not None:
         return request.memory_limit
-    if 800 * runner.terms < SMALL:  # not worth asking the system
+    per_term = 200 if request.rows == 1 and runner.tape is None else 800  # a tape may come to be polished
+    if per_term * runner.terms < SMALL:  # not worth asking the system
         return SMALL
     return max(SMALL, (_available(int(10 * time.monotonic())) - result) // 2)
 
