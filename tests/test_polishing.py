@@ -1,5 +1,7 @@
 """A much-used tape is rewritten with fewer terms, and gives the same answers."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from support import close, leaf_codes, log_joint, log_posterior, log_sum, random_evidence, random_model, shared
@@ -22,11 +24,13 @@ def tapes(model):
 def random_circuit(rng, coefficients):
     """Few arguments and few coefficients, so that terms, pairs and whole sums recur, even within one sum."""
     nodes = [(circuit.LITERAL, [(0, 0, 1.0)]), *((circuit.READ, [(0, 0, k)]) for k in range(3))]
+    kinds = [[circuit.SUM], [circuit.MAX], [circuit.SUM, circuit.MAX]][rng.integers(3)]
     for _ in range(rng.integers(2, 6)):
         pool, linear = [0, *rng.integers(1, len(nodes), rng.integers(1, 6))], rng.choice([0.3, 0.8, 1])
+        kind = rng.choice(kinds)
         for _ in range(rng.integers(1, 30)):
             pairs = [sorted(rng.choice(pool, 2) * [1, rng.random() > linear]) for _ in range(rng.integers(1, 6))]
-            nodes.append((circuit.SUM, [(a, b, rng.choice(coefficients)) for b, a in pairs]))
+            nodes.append((kind, [(a, b, rng.choice(coefficients)) for b, a in pairs]))
     nodes += [(circuit.WRITE, [(k, 0, 1.0)]) for k in range(1, len(nodes)) if k == 1 or rng.random() < 0.4]
     a, b, c = zip(*(term for _, terms in nodes for term in terms))
     return circuit.Circuit(
@@ -43,7 +47,8 @@ def log_outputs(own):
     logs = np.zeros(len(own.kinds))
     for node, kind in enumerate(own.kinds):
         a, b, c = (part[own.starts[node] : own.starts[node + 1]] for part in (own.a, own.b, own.c))
-        logs[node] = np.sin(1 + c[0]) if kind == circuit.READ else np.logaddexp.reduce(np.log(c) + logs[a] + logs[b])
+        join = np.maximum if kind == circuit.MAX else np.logaddexp
+        logs[node] = np.sin(1 + c[0]) if kind == circuit.READ else join.reduce(np.log(c) + logs[a] + logs[b])
     return logs[own.kinds == circuit.WRITE]
 
 
@@ -54,16 +59,16 @@ def test_each_pass_keeps_the_function(coefficients, cells, monkeypatch):
     passes = [
         factoring.factored,
         substitution.substituted,
-        lambda own: substitution.substituted(own, inline=True),
-        lambda own: substitution.substituted(own, inline=True, flatten=True),
-        polishing.polished,
+        partial(substitution.substituted, inline=True),
+        partial(substitution.substituted, inline=True, flatten=True),
+        lambda own, _: polishing.polished(own),
     ]
-    for seed in range(40):
+    for seed in range(80):
         rng = np.random.default_rng(seed)
         own = random_circuit(rng, coefficients)
         expected = log_outputs(own)
         for k in rng.integers(len(passes), size=5):
-            own = passes[k](own)
+            own = passes[k](own, rng.choice([circuit.SUM, circuit.MAX]))
             np.testing.assert_allclose(log_outputs(own), expected, rtol=1e-13, atol=1e-11)
 
 
@@ -78,6 +83,9 @@ def test_against_the_joint(seed):
     for name in result:
         close(result[name].log_values, log_posterior(model, joint, [name]))
     close(ep.map_query(model, codes, backend="numba", **soft).log_score, joint.reshape(19, -1).max(1))
+    if targets := [name for name in model.variables if name not in codes.columns][:2]:
+        best = ep.map_query(model, codes, targets=targets, backend="numba", **soft)
+        close(best.log_score, ep.map_query(model, codes, targets=targets, backend="numpy", **soft).log_score)
     assert all(runner.is_polished for runner in tapes(model))
 
 
@@ -92,6 +100,9 @@ def test_published_networks(name, missing):
     assert tape.stacked.max() == 1
     for column, states in zip(codes.columns, codes.array.T):
         assert (tape[column].values[states >= 0, states[states >= 0]] == 1).all()
+    best = ep.map_query(net, codes, backend="numba")
+    close(best.log_score, ep.map_query(net, codes, backend="numpy").log_score)
+    close(ep.log_evidence(net, ep.Codes(best.codes, net.variables), backend="numpy"), best.log_score)
     draws = (ep.sample(net, 2, codes, seed=0, backend=backend).codes for backend in ("numba", "numpy"))
     np.testing.assert_array_equal(*draws)
 

@@ -75,8 +75,7 @@ class Runner:
             spare = (self.rows_on_tape - _ROWS_TO_POLISH) * tape.footprint.row_seconds
             if not self.is_polished and spare > self.building_seconds + loading:
                 room = (limit - tape.footprint.least_bytes - 2**21) // 4  # for its tables and its copies of the circuit
-                if all(step.op is not Op.MAX for step in self.program.steps):  # only sums get shorter
-                    tape = self.tape = _tape(self.program, self.tables, room, polish=True) or tape
+                tape = self.tape = _tape(self.program, self.tables, room, polish=True) or tape
                 self.is_polished = True
             if self.is_polished and self.rows_on_tape > _ROWS_TO_UNROLL and rows > 4 * LANES:
                 tape.unroll()

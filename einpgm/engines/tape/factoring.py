@@ -5,25 +5,25 @@ from typing import Any
 import numpy as np
 
 from einpgm.compiler import compiled, inlined
-from einpgm.engines.tape.circuit import SUM, Circuit
+from einpgm.engines.tape.circuit import Circuit
 from einpgm.engines.tape.sums import Terms, is_close, is_tame, mixed, rewritable, room, rounded
 
 _REACH = 16  # how far apart in a sum the two terms may be
 _FEWEST = 3  # sums that must have them
 
 
-def factored(circuit: Circuit) -> Circuit:
+def factored(circuit: Circuit, kind: int) -> Circuit:
     kinds, starts, a, b, c, places = circuit
-    old, free, size = Terms(starts, a, b, c), rewritable(circuit), 4 << len(c).bit_length()
+    old, free, size = Terms(starts, a, b, c), rewritable(circuit, kind), 4 << len(c).bit_length()
     tally = np.zeros(size, np.uint16)
     _count(old, free, tally)
-    new, number = room(len(kinds) + len(c) // 2, len(c) + len(c) // 2), np.zeros(len(kinds), np.int32)
+    new, number = room(len(kinds) + len(c) // 2, len(c) + len(c) // 2, kind), np.zeros(len(kinds), np.int32)
     best = np.zeros((3, circuit.counts.max()), np.int64)
     _factor(old, free, tally, new, number, best, np.zeros(size // 8, np.int32))
     count = number[-1] + 1
-    own_kinds, own_places = np.full(count, SUM, kinds.dtype), np.zeros(count, places.dtype)
+    own_kinds, own_places = np.full(count, kind, kinds.dtype), np.zeros(count, places.dtype)
     own_kinds[number], own_places[number] = kinds, places
-    a, b, c = (part[: new.starts[count]] for part in new[1:])
+    a, b, c = (part[: new.starts[count]] for part in new[1:4])
     return Circuit(own_kinds, new.starts[: count + 1], a, b, c, own_places)
 
 

@@ -1,6 +1,8 @@
 """Takes terms out of a circuit that is much used. That takes about as long as running ten thousand rows."""
 
-from einpgm.engines.tape.circuit import Circuit
+import numpy as np
+
+from einpgm.engines.tape.circuit import MAX, SUM, Circuit
 from einpgm.engines.tape.factoring import factored
 from einpgm.engines.tape.simplify import simplified
 from einpgm.engines.tape.substitution import substituted
@@ -12,11 +14,24 @@ _WORTHWHILE = 0.98  # of the cost that a round must leave, for another to follow
 
 def polished(circuit: Circuit) -> Circuit:
     """The same function, up to rounding. It overwrites the given circuit."""
-    best = simplified(circuit)
-    best = min(best, substituted(substituted(best), inline=True, flatten=True), key=cost)
+    circuit = simplified(circuit)
+    if MAX in circuit.kinds:
+        circuit = _shortened(_with_products_as(MAX, circuit), MAX)
+    return _shortened(_with_products_as(SUM, circuit), SUM)
+
+
+def _with_products_as(kind: int, circuit: Circuit) -> Circuit:
+    """A single term is both a sum and a maximum."""
+    circuit.kinds[np.isin(circuit.kinds, (SUM, MAX)) & (circuit.counts == 1)] = kind
+    return circuit
+
+
+def _shortened(best: Circuit, kind: int) -> Circuit:
+    best = min(best, substituted(substituted(best, kind), kind, inline=True, flatten=True), key=cost)
     for _ in range(_ROUNDS):
-        # Each pass judges by the uses that it finds, so a second one sees what the first has freed.
-        trial = substituted(substituted(substituted(factored(factored(best))), inline=True), inline=True)
+        trial = factored(factored(best, kind), kind)
+        for inline in False, True, True:  # each pass judges by the uses that it finds, which the last one changed
+            trial = substituted(trial, kind, inline)
         if cost(trial) > _WORTHWHILE * cost(best):
             return min(best, trial, key=cost)
         best = trial

@@ -34,22 +34,22 @@ class _Notes(NamedTuple):
     burden: np.ndarray  # the work that goes when one of its uses does, if each bears an equal share
 
 
-def substituted(circuit: Circuit, inline: bool = False, flatten: bool = False) -> Circuit:
+def substituted(circuit: Circuit, kind: int, inline: bool = False, flatten: bool = False) -> Circuit:
     """With `inline`, a sum that is hardly used goes into its readers.
 
     With `flatten`, a sum may skip any number of linear layers, which pays where they all come from a few nodes.
     """
     kinds, starts, a, b, c, places = circuit
-    count, free = len(kinds), rewritable(circuit)
+    count, free = len(kinds), rewritable(circuit, kind)
     fixed, needed = np.repeat(~free, circuit.counts), np.zeros(count, np.bool_)
     needed[a[fixed]] = needed[b[fixed]] = True
     seconds = np.bincount(b, minlength=count)
     uses, products = (np.bincount(first, minlength=count) + seconds for first in (a, a[b > 0]))
     notes = _Notes(uses, products, needed | (not inline), np.zeros(count, np.bool_), np.zeros(count))
-    new, forms = room(count, len(c) + len(c) // 2 + 4096), room(count, flatten * (8 * len(c) + (1 << 16)))
+    new, forms = room(count, len(c) + len(c) // 2 + 4096, kind), room(count, flatten * (8 * len(c) + (1 << 16)), kind)
     seen, twins = np.zeros(_TERM_CELLS, np.int64), np.zeros(min(2 << count.bit_length(), _TERM_CELLS**2), np.int32)
     _substitute(Terms(starts, a, b, c), free, notes, new, forms, seen, twins)
-    return pruned(Circuit(kinds, *new, places), True)
+    return pruned(Circuit(kinds, *new[:4], places), True)
 
 
 @compiled
@@ -86,7 +86,7 @@ def _add(terms: Any, start: int, stop: int, x: int, y: int, c: float, seen: np.n
     cell = mixed(high, low) & (len(seen) - 1)
     t = seen[cell]
     if start <= t < stop and terms.a[t] == high and terms.b[t] == low:
-        terms.c[t] += c
+        terms.c[t] = max(terms.c[t], c) if terms.maximum else terms.c[t] + c
         return stop
     terms.a[stop], terms.b[stop], terms.c[stop], seen[cell] = high, low, c, stop
     return stop + 1

@@ -1,4 +1,4 @@
-"""What the passes that rewrite a circuit's sums have in common.
+"""What the passes that rewrite a circuit's sums have in common. With `kind` MAX, a maximum stands for each sum.
 
 They only add and multiply positive coefficients, so no digits cancel. Their hash tables do not probe, and each hit is
 checked: a collision costs a saving, never the answer.
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from einpgm.compiler import inlined
-from einpgm.engines.tape.circuit import DIVIDE, LOOKUP, SUM, Circuit
+from einpgm.engines.tape.circuit import DIVIDE, LOOKUP, MAX, Circuit
 from einpgm.engines.tape.merging import MIX
 
 # In the time of a term c * a.
@@ -25,23 +25,25 @@ class Terms(NamedTuple):
     a: np.ndarray
     b: np.ndarray
     c: np.ndarray
+    maximum: bool = False
 
 
-def room(nodes: int, terms: int) -> Terms:
-    return Terms(np.zeros(nodes + 1, np.int64), np.empty(terms, np.int32), np.empty(terms, np.int32), np.empty(terms))
+def room(nodes: int, terms: int, kind: int) -> Terms:
+    a, b = np.empty(terms, np.int32), np.empty(terms, np.int32)
+    return Terms(np.zeros(nodes + 1, np.int64), a, b, np.empty(terms), kind == MAX)
 
 
 def cost(circuit: Circuit) -> float:
     return len(circuit.c) + (PRODUCT_COST - 1) * np.count_nonzero(circuit.b) + NODE_COST * len(circuit.kinds)
 
 
-def rewritable(circuit: Circuit) -> np.ndarray:
+def rewritable(circuit: Circuit, kind: int) -> np.ndarray:
     """Which nodes are sums that may be rounded differently.
 
     A position must stay a whole number, and a divisor the very sum of what it divides, so that certainty is exactly 1.
     """
     kinds, starts, a, b, c, _ = circuit
-    free = (kinds == SUM) & np.logical_and.reduceat(in_range(c), starts[:-1])
+    free = (kinds == kind) & np.logical_and.reduceat(in_range(c), starts[:-1])
     free[a[starts[:-1][kinds == LOOKUP]]] = free[b[starts[:-1][kinds == DIVIDE]]] = False
     return free
 
