@@ -8,13 +8,15 @@ from itertools import combinations
 import numpy as np
 import opt_einsum
 import pytest
-from support import chain, grid, leaf_codes
+from support import chain, grid, leaf_codes, shared
 
 import einpgm as ep
 from einpgm import machine
 from einpgm.cache import Cache
 from einpgm.planning.order import Race
 from einpgm.queries import plans
+from einpgm.queries.plans import is_better_apart
+from einpgm.queries.request import request_of
 
 ALARM = ep.example("alarm")
 
@@ -153,3 +155,13 @@ def test_an_easy_case_after_hopeless_ones_gets_a_plan_of_its_own():
     most = dict.fromkeys(model.variables[1:], 0)
     whole = [ep.log_partition(model, most | {model.variables[0]: state}) for state in (0, 1)]
     assert ep.log_partition(model, most) == pytest.approx(np.logaddexp(*whole))
+
+
+def test_tables_that_keep_going_row_by_row_earn_a_tape():
+    net = ep.read(shared("networks/munin1.bif.gz"))
+    rng = np.random.default_rng(0)
+    codes = ep.Codes(np.where(rng.random((100, len(net.variables))) < 0.25, 0, -1), net.variables)
+    choices = [is_better_apart(request_of(net, codes, "marginals", None, {})) for _ in range(12)]
+    assert choices[0]
+    assert not choices[-1]
+    assert choices == sorted(choices, reverse=True)

@@ -14,6 +14,7 @@ from einpgm.planning.expression import express
 from einpgm.planning.order import Race
 from einpgm.queries.implied import absorb
 from einpgm.queries.request import Request
+from einpgm.queries.runner import density
 
 _PATIENCE = 4  # patterns of evidence that are planned one by one before a general plan is tried
 _LONGEST_APART = 3600  # seconds that planning row by row may take
@@ -35,6 +36,7 @@ class _Stream:
     least_cost: float = math.inf  # of the patterns' own plans
     pause: int = 0  # requests to let by before trying the general plan again
     paused_rows: int = 0  # smaller requests than the one that it did not suit need not wait
+    seconds_apart: float = 0  # of the tables that went row by row
 
 
 _plans: Cache[_Entry] = Cache(count=512, weight=500_000)  # steps
@@ -109,7 +111,19 @@ def is_better_apart(request: Request) -> bool:
     if together(whole) < least or together(question) < least:  # the first is known already, and settles most
         return False
     some = sorted(rough_cost(structure, row_of(request, row).question) for row in range(0, rows, -(-rows // 5)))
-    return rows * (planning + dense * some[len(some) // 2]) < min(together(question), _LONGEST_APART)
+    apart = rows * (planning + dense * some[len(some) // 2])
+    return apart < min(together(question), _LONGEST_APART) and not _has_earned_a_tape(request, apart)
+
+
+def _has_earned_a_tape(request: Request, apart: float) -> bool:
+    """Whether tables like this one have taken as long apart as a tape takes to build, and it would be faster."""
+    structure, question = request.model._structure, request.question
+    stream = _stream(structure, question)
+    stream.seconds_apart += apart
+    if stream.seconds_apart < 2 + 3 * price_of(question, 1) * rough_cost(structure, question):
+        return False
+    cost = fixed_plan(structure, question, None, 128).tree.cost
+    return 2 * cost * density(request.model._concrete_tables()) * price_of(question, request.rows) < apart
 
 
 @lru_cache(maxsize=32)

@@ -47,9 +47,7 @@ class Runner:
 
     @cached_property
     def density(self) -> float:
-        """A guess at the share of terms that no zero kills. Each is a product of entries from several tables."""
-        used = [self.tables[i] for i in self.program.tables]
-        return ((1 + sum(map(np.count_nonzero, used))) / (1 + sum(table.size for table in used))) ** 3
+        return density([self.tables[i] for i in self.program.tables])
 
     @cached_property
     def building_seconds(self) -> float:
@@ -112,6 +110,11 @@ class Runner:
     def held_bytes(self) -> int:
         held = [engine.footprint for engine in (self.dense, self.tape) if engine]
         return sum(own.shared_bytes + machine.cores() * own.thread_bytes for own in held)
+
+
+def density(tables: Sequence[np.ndarray]) -> float:
+    """A guess at the share of terms that no zero kills. Each is a product of entries from several tables."""
+    return ((1 + sum(map(np.count_nonzero, tables))) / (1 + sum(table.size for table in tables))) ** 3
 
 
 def _tape(program: Program, tables: Sequence[np.ndarray], limit: int, polish: bool = False) -> Engine | None:
