@@ -48,15 +48,15 @@ def forms(net, task, rows):
         yield "strings", frame.astype("str").iloc.__getitem__
 
 
-def warm_seconds(call, inputs, calls, least):
+def warm_seconds(call, inputs, calls, least, spell):
     """The best median over short spells of calls, which go on until the last so many calls have brought no gain.
 
-    They go on for at least `least` seconds.
+    They go on for at least `least` seconds, and each spell has at least `spell` calls.
     """
     inputs, best, waited, start = itertools.cycle(inputs), float("inf"), 0, perf_counter()
     while perf_counter() - start < (max(4, least) if waited < calls else least):
         times, begun = [], perf_counter()
-        while not times or perf_counter() - begun < 0.01:
+        while len(times) < spell or perf_counter() - begun < 0.01:
             times.append(seconds(partial(call, next(inputs))))
         median = statistics.median(times)
         best, waited = min(best, median), 0 if median < 0.85 * best else waited + len(times)
@@ -71,7 +71,9 @@ def cells(net, task, options):
             return
         # A pattern of evidence that came round again would find its plan ready.
         pool = max(rows, min(len(task.codes), FRESH) if task.name == "changing" else 64)
-        for k, (interface, select) in enumerate(forms(net, task, pool)):
+        spell = 15 if task.name == "changing" and rows == 1 else 1  # or else the easiest pattern would count
+        own = replace(task, codes=task.codes[::-1]) if rows == 100 else task
+        for k, (interface, select) in enumerate(forms(net, own, pool)):
             if interface == "dict" and rows > 1:
                 continue
             inputs = [select(slice(i, i + rows)) for i in range(0, pool - rows + 1, rows)][:: -1 if k else 1]
@@ -82,10 +84,11 @@ def cells(net, task, options):
                 "first s": seconds(partial(call, inputs[0])),
             }
             calls = {1: 10, 100: 3}.get(rows, 1) * (1 if k else {1: 6, 100: 3}.get(rows, 1))
+            least = 0 if k else options.warm
             if interface in ("categorical", "strings"):
                 some = inputs[0][:1000]
                 cell["to dicts s"] = steady(partial(some.to_dict, "records"), 3) * rows / len(some)
-            yield cell | {"einpgm s": (taken := warm_seconds(call, inputs, calls, 0 if k else options.warm))}
+            yield cell | {"einpgm s": (taken := warm_seconds(call, [*inputs[1:], inputs[0]], calls, least, spell))}
             per_row = per_row if k else taken / rows / (30 if rows == 1 else 3 if rows == 100 else 1)
 
 
