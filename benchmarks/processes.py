@@ -1,6 +1,7 @@
 """Fresh processes, the command line, and how time grows with size: python -m benchmarks.processes"""
 
 import compileall
+import gc
 import gzip
 import os
 import subprocess
@@ -56,12 +57,18 @@ def command_line(folder, net, codes):
             yield {"format": suffix, "rows": f"{rows:,}", "seconds": taken, "peak MB": peak}
 
 
+def cold_chain(dbn, steps):
+    net = dbn.unroll(steps)
+    gc.collect()  # or else a pass over the last job's plan falls in this one
+    return seconds(partial(ep.marginals, net))
+
+
 def growth(net, codes):
     dbn = chains.models(4)[0]
     jobs = {
         "rows of alarm": (10_000, lambda n: steady(partial(ep.marginals, net, codes[:n]), 15)),
         "steps of a dynamic network": (10_000, lambda n: steady(partial(ep.marginals, dbn, lengths=n), 15)),
-        "steps unrolled, planning included": (100, lambda n: seconds(partial(ep.marginals, dbn.unroll(n)))),
+        "steps unrolled, planning included": (100, partial(cold_chain, dbn)),
     }
     for name, (least, timed) in jobs.items():
         times = [timed(least * 10**k) for k in (2, 1, 0)][::-1]
