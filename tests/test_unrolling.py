@@ -1,5 +1,6 @@
 """A short tape's own machine code gives the kernel's answers, and raises the same alarms."""
 
+import subprocess
 import sys
 
 import numpy as np
@@ -56,7 +57,7 @@ def test_it_is_the_machine_code_that_runs():
     codes = leaf_codes(net, 2048)
     expected = ep.marginals(net, codes, backend="numba").stacked
     (engine,) = engines(net)
-    engine.tape.c[1:] = 0.5  # which only the kernel reads
+    engine.tape.a[:] = 0  # which only the kernel reads
     np.testing.assert_array_equal(ep.marginals(net, codes, backend="numba").stacked, expected)
 
 
@@ -68,3 +69,26 @@ def test_constants_alone_may_leave_the_range_of_floats(weight):
     codes = np.arange(ROWS) % 3 - 1
     found = ep.log_partition(model, ep.Codes(codes[:, None], ["v0"]), backend="numba")
     close(found, 16 * np.log(weight) + np.log(257 * np.array([1, 256, 257])[codes]))
+
+
+SCATTERED = """
+import mmap, numpy as np, einpgm as ep
+from einpgm.engines.tape.unrolling import Unrolled
+
+net, codes = ep.example("asia"), ep.Codes(np.arange(2048)[:, None] % 3 - 1, ["xray"])
+expected = ep.marginals(net, codes, backend="numba").stacked
+((runner, _),) = vars(net)["_runners"]._entries.values()
+held, reserve = [], lambda size: mmap.mmap(-1, size, mmap.MAP_PRIVATE, 0)
+for spare in range(1, 6):
+    gap = reserve(spare * mmap.PAGESIZE)  # the only free addresses, for gigabytes around
+    held.append(reserve(5 << 30))
+    held += [reserve(size * mmap.PAGESIZE) for size in (256, 16, 1) for _ in range(1000)]
+    gap.close()
+    held.append(code := Unrolled(runner.tape.tape))
+    runner.tape._code = code
+    np.testing.assert_allclose(ep.marginals(net, codes, backend="numba").stacked, expected, rtol=1e-14)
+"""
+
+
+def test_the_code_reaches_its_constants_however_scattered_free_addresses_are():
+    subprocess.run([sys.executable, "-c", SCATTERED], check=True)

@@ -22,7 +22,8 @@ class Unrolled:
     def __init__(self, tape: Tape) -> None:
         target = binding.Target.from_triple(binding.get_process_triple())
         host = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-        machine = target.create_target_machine(*host, opt=1, reloc="pic", codemodel="small", jit=True)
+        # Not the small code model: the code and its constants may land gigabytes apart.
+        machine = target.create_target_machine(*host, opt=1, jit=True)
         context = binding.create_context()  # the shared one would keep every coefficient for ever
         engine = binding.create_mcjit_compiler(binding.parse_assembly(str(_module(tape)), context), machine)
         # The garbage collector might otherwise free the context first.
@@ -34,7 +35,7 @@ class Unrolled:
 def _module(tape: Tape) -> ir.Module:
     function = ir.Function(ir.Module(), UNROLLED, "block")
     function.attributes.alignstack = 8 * LINE  # or else each spilled value straddles two cache lines
-    tracer = _Tracer(function)
+    tracer = _Tracer(function, tape)
     scope: dict[str, Any] = vars(kernel) | {"v": tracer}
     for name, own in vars(kernel).items():
         if isinstance(own, FunctionType) and own.__globals__ is vars(kernel):
@@ -56,10 +57,11 @@ class _Opaque(Plain):
 class _Tracer:
     """The operations of `lanes`, where `slots` is a dict of values and every index and coefficient is known."""
 
-    def __init__(self, function: ir.Function) -> None:
+    def __init__(self, function: ir.Function, tape: Tape) -> None:
         self.emit = _Opaque(ir.IRBuilder(function.append_basic_block()), LINE)
         self.inputs, self.out, self.c = function.args[:3], function.args[3:6], function.args[6]
-        self.emit.one = self.splat(self.b.load(self.c))  # the first term of every tape
+        self.places = {c: t for t, c in enumerate(tape.c.tolist())}
+        self.emit.one = self.literal(None, 1)  # every tape has one
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.emit, name)
@@ -71,10 +73,11 @@ class _Tracer:
         slots[slot] = x
 
     def literal(self, _: None, c: float) -> Any:
-        return self.scale(self.one, c)
+        """From the tape, which takes shorter instructions than a constant does."""
+        return self.splat(self.b.load(self.b.gep(self.c, [ir.IntType(64)(self.places[c])])))
 
     def scale(self, x: Any, c: float) -> Any:
-        return x if c == 1 else self.times(x, self.constant(float(c)))
+        return x if c == 1 else self.times(x, self.literal(None, c))
 
     def allows(self, code: Any, state: float) -> Any:
         return self.emit.allows(code, ir.DoubleType()(float(state)))
