@@ -74,6 +74,8 @@ class _Tracer:
 
     def literal(self, _: None, c: float) -> Any:
         """From the tape, which takes shorter instructions than a constant does."""
+        if c not in self.places:  # the position of a state
+            return self.constant(float(c))
         return self.splat(self.b.load(self.b.gep(self.c, [ir.IntType(64)(self.places[c])])))
 
     def scale(self, x: Any, c: float) -> Any:
