@@ -23,9 +23,28 @@ def backend(request):
 
 
 @pytest.fixture
+def narrowing(monkeypatch):
+    """The default back end takes the narrow engine wherever it can. For each row that it tries, whether that did."""
+    from einpgm.engines.narrow.engine import Narrow
+    from einpgm.queries.runner import Runner
+
+    tried, attempt = [], Narrow._attempt
+    monkeypatch.setattr(Runner, "_narrow_repays", lambda *_: True)
+    monkeypatch.setattr(
+        Narrow, "footprint", property(lambda self: self.dense._replace(chunk_seconds=0, row_seconds=1e-12))
+    )
+    monkeypatch.setattr("einpgm.engines.narrow.engine.SECONDS_PER_ROW", 0)
+    monkeypatch.setattr(Narrow, "_attempt", lambda *args: tried.append(done := attempt(*args)) or done)
+    return tried
+
+
+@pytest.fixture
 def engine(request):
-    """The keywords for a name such as "numba" or "jax-tape-32"."""
+    """The keywords for a name such as "numba", "narrow" or "jax-tape-32"."""
     backend, *rest = request.param.split("-")
+    if backend == "narrow":
+        request.getfixturevalue("narrowing")
+        return {"backend": "auto"}
     if backend != "jax":
         return {"backend": backend}
     request.getfixturevalue("x64") if rest[1] == "64" else pytest.importorskip("jax")

@@ -28,7 +28,7 @@ def cases(seeds, compiled=4):
     """(engine, seed) pairs."""
     on_jax = ["jax-tape-32", "jax-auto-64", "jax-dense-64", "jax-auto-32", "jax-tape-64", "jax-dense-32"]
     share = seeds if THOROUGH else compiled
-    on_host = [(name, seed) for name in ("numpy", "numba") for seed in range(seeds)]
+    on_host = [(name, seed) for name in ("numpy", "numba", "narrow") for seed in range(seeds)]
     return on_host + [(on_jax[seed % 6], seed) for seed in range(share)]
 
 

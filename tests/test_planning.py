@@ -157,10 +157,10 @@ def test_an_easy_case_after_hopeless_ones_gets_a_plan_of_its_own():
     assert ep.log_partition(model, most) == pytest.approx(np.logaddexp(*whole))
 
 
-def test_tables_that_keep_going_row_by_row_earn_a_tape():
+def test_tables_that_keep_going_row_by_row_earn_one_plan():
     net = ep.read(shared("networks/munin1.bif.gz"))
     rng = np.random.default_rng(0)
-    codes = ep.Codes(np.where(rng.random((100, len(net.variables))) < 0.25, 0, -1), net.variables)
+    codes = ep.Codes(np.where(rng.random((10, len(net.variables))) < 0.25, 0, -1), net.variables)
     choices = [is_better_apart(request_of(net, codes, "marginals", None, {})) for _ in range(12)]
     assert choices[0]
     assert not choices[-1]

@@ -14,6 +14,7 @@ from einpgm.planning.program import Op, Program
 
 SECONDS_PER_STEP = 9e-6
 SECONDS_PER_TERM = 5e-11
+SECONDS_PER_MAXIMUM = 4e-10  # of a term, without BLAS
 SECONDS_PER_ENTRY = 1.5e-9
 _CONTRACTIONS = _, _MAX = Op.SUM, Op.MAX  # an enum's members are slow to look up
 _DIVIDE, _TAKE = Op.DIVIDE, Op.TAKE
@@ -28,8 +29,9 @@ def footprint(program: Program) -> tuple[Footprint, float]:
         read = [0, 0]
         for arg in args:
             read[steps[arg].by_row] += sizes[arg]
+        per_term = SECONDS_PER_MAXIMUM if op is _MAX else SECONDS_PER_TERM
         per_entry = 0 if op is _TAKE else SECONDS_PER_ENTRY
-        seconds[by_row] += work * SECONDS_PER_TERM + size * SECONDS_PER_ENTRY + read[by_row] * per_entry
+        seconds[by_row] += work * per_term + size * SECONDS_PER_ENTRY + read[by_row] * per_entry
         if by_row:
             chunk_seconds += SECONDS_PER_STEP + read[False] * per_entry
         live[by_row] += size

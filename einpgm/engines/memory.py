@@ -1,5 +1,6 @@
 """Memory for the engines' matrices."""
 
+import math
 import mmap
 import weakref
 from collections import deque
@@ -18,8 +19,12 @@ def matrix(entries: int, rows: int, recycle: bool = False) -> np.ndarray:
     """Room for at least `rows` columns."""
     # An odd number of cache lines from one entry to the next keeps them out of each other's cache sets.
     stride = rows if rows < 64 else (rows + 7) // 8 * 8 | 8
-    make = _recycled if recycle and 8 * entries * stride in _RECYCLED and hasattr(mmap, "MADV_FREE") else aligned
-    return make(entries * stride).reshape(entries, stride)
+    return (_recycled if recycle else aligned)(entries * stride).reshape(entries, stride)
+
+
+def scratch(count: int) -> np.ndarray:
+    """Floats that will soon be given up, so that a spare block of any larger size will do."""
+    return _recycled(count, math.inf)
 
 
 def aligned(count: int) -> np.ndarray:
@@ -31,13 +36,15 @@ def aligned(count: int) -> np.ndarray:
     return memory[skip : skip + count]
 
 
-def _recycled(count: int) -> np.ndarray:
+def _recycled(count: int, slack: float = 1.25) -> np.ndarray:
     """The same, in a block that becomes the spare one once the array and all its views are gone."""
+    if 8 * count not in _RECYCLED or not hasattr(mmap, "MADV_FREE"):
+        return aligned(count)
     try:
         block = _spare.pop()
     except IndexError:
         block = None
-    if block is None or not 8 * count <= len(block) <= 10 * count + _HUGE_PAGE:
+    if block is None or not 8 * count <= len(block) <= 8 * count * slack + _HUGE_PAGE:
         block = None  # unmap it first
         block = mmap.mmap(-1, 8 * count + -8 * count % _HUGE_PAGE, access=mmap.ACCESS_COPY)
         with suppress(AttributeError, OSError):

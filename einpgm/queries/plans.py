@@ -14,7 +14,7 @@ from einpgm.planning.expression import express
 from einpgm.planning.order import Race
 from einpgm.queries.implied import absorb
 from einpgm.queries.request import Request
-from einpgm.queries.runner import density
+from einpgm.queries.running import narrow_seconds, runner_of
 
 _PATIENCE = 4  # patterns of evidence that are planned one by one before a general plan is tried
 _LONGEST_APART = 3600  # seconds that planning row by row may take
@@ -69,6 +69,9 @@ def plan_for(request: Request) -> Plan:
             excess = plan.tree.cost - 2e-4 * len(plan.program.steps) / price_of(question, request.rows)
             if excess < 0 or (excess < stream.least_cost and excess < rough_cost(structure, question)):
                 return plan
+            apart = 2e-5 * len(plan.program.steps) + stream.least_cost * price_of(question, request.rows)
+            if narrow_seconds(request, plan) < apart < math.inf:
+                return plan
         stream.pause, stream.paused_rows = 100, request.rows
     if request.rows == 1 and request.order is None and question.kind != "derivatives" and _is_hard(structure, question):
         absorb(request)
@@ -112,18 +115,22 @@ def is_better_apart(request: Request) -> bool:
         return False
     some = sorted(rough_cost(structure, row_of(request, row).question) for row in range(0, rows, -(-rows // 5)))
     apart = rows * (planning + dense * some[len(some) // 2])
-    return apart < min(together(question), _LONGEST_APART) and not _has_earned_a_tape(request, apart)
+    return apart < min(together(question), _LONGEST_APART) and not _has_earned_a_plan(request, apart)
 
 
-def _has_earned_a_tape(request: Request, apart: float) -> bool:
-    """Whether tables like this one have taken as long apart as a tape takes to build, and it would be faster."""
+def _has_earned_a_plan(request: Request, apart: float) -> bool:
+    """Whether tables like this one have taken as long apart as one plan for them all takes, and it would be faster."""
     structure, question = request.model._structure, request.question
     stream = _stream(structure, question)
     stream.seconds_apart += apart
-    if stream.seconds_apart < 2 + 3 * price_of(question, 1) * rough_cost(structure, question):
+    if stream.seconds_apart < 2:
         return False
-    cost = fixed_plan(structure, question, None, 128).tree.cost
-    return 2 * cost * density(request.model._concrete_tables()) * price_of(question, request.rows) < apart
+    plan = fixed_plan(structure, question, None, 128)
+    if narrow_seconds(request, plan) < apart:
+        _plans.put((structure, question, None), _Entry(plan, 0), len(plan.program.steps))
+        return True
+    runner = runner_of(request, plan.program)
+    return stream.seconds_apart > 2 + runner.building_seconds and runner.tape_seconds(request.rows, 1 << 62) < apart
 
 
 @lru_cache(maxsize=32)

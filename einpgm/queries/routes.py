@@ -15,11 +15,16 @@ _MOST = 32
 
 
 class Route:
-    """A plan on its tape."""
+    """A plan on its tape or, for one row `alone`, on the narrow engine."""
 
-    def __init__(self, plan: Plan, engine: Any) -> None:
-        self.plan, self.worker, self.run_row = plan, engine.worker(), engine.run_row
-        self.most_rows = max(LANES, _BRIEF / max(engine.footprint.row_seconds, 1e-7))
+    def __init__(self, plan: Plan, engine: Any, alone: bool) -> None:
+        self.plan, self.engine, self.worker, self.run_row = plan, engine, engine.worker(), engine.run_row
+        self.alone, self.row_seconds = alone, engine.footprint.row_seconds
+        self.most_rows = max(LANES, _BRIEF / max(self.row_seconds, 1e-7))
+
+    def suits(self, rows: int) -> bool:
+        """The narrow engine slows down if the rows come to observe less, or to underflow."""
+        return rows == 1 and self.engine.row_seconds < 2 * self.row_seconds if self.alone else rows < self.most_rows
 
     def run(self, feed: Feed, rows: int) -> tuple[np.ndarray, bool]:
         program = self.plan.program
@@ -52,14 +57,14 @@ def known_route(request: Request) -> Route | None:
     route = routes.get(_key(request))
     if route is None and (route := routes.get(_any_pattern(question))):
         route = route if route.plan.code_slots.keys() >= {*question.sliced, *question.gappy} else None
-    return route if route and request.rows < route.most_rows else None
+    return route if route and route.suits(request.rows) else None
 
 
-def remember(request: Request, plan: Plan, engine: Any) -> None:
+def remember(request: Request, plan: Plan, engine: Any, alone: bool = False) -> None:
     """A plan for another question than the request's is a general one, which serves any pattern that it covers."""
-    if engine.footprint.row_seconds < _QUICK:
+    if alone or engine.footprint.row_seconds < _QUICK:
         routes = _routes(request)
         if len(routes) >= _MOST:
             routes.clear()
         key = _key(request) if plan.question == request.question else _any_pattern(plan.question)
-        routes[key] = Route(plan, engine)
+        routes[key] = Route(plan, engine, alone)

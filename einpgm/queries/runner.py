@@ -1,5 +1,6 @@
 """Builds and picks a program's CPU engines. Each costlier one comes once its use has come to repay it."""
 
+import math
 import sys
 import threading
 from collections.abc import Sequence
@@ -9,24 +10,27 @@ from typing import Any
 import numpy as np
 
 from einpgm import machine
-from einpgm.engines import dense
-from einpgm.engines.base import LANES, Engine, Footprint
+from einpgm.engines import dense, narrow
+from einpgm.engines.base import LANES, Engine, Feed, Footprint
 from einpgm.errors import TooLargeError
 from einpgm.planning import Op, Program
 from einpgm.planning.program import LOOKUP_COST
 from einpgm.queries.limits import check_fits, size_text
 
 _MOST_TERMS = 1e9  # that are worth lowering in the hope that most are zero
-_SECONDS_TO_LOAD_THE_TAPE = 1.0
-_SECONDS_TO_LOAD_POLISHING = 0.2
+_SECONDS_TO_LOAD_NUMBA = 0.8
+_SECONDS_TO_LOAD_A_KERNEL = 0.2
+_SECONDS_TO_TRY_A_TAPE = 0.3
 _ROWS_TO_POLISH = 12_000
 _ROWS_TO_UNROLL = 4_000_000
+_SINGLE_LANE = 7  # rows of a block that take as long as one row alone
 
 
 class Runner:
     """A program with one model's tables, and the engines built for it so far."""
 
-    idle = 0.0  # seconds that the tape would have saved in this process, had it been loaded
+    # Seconds that each engine would have saved in this process, had it been loaded.
+    idle = idle_narrow = 0.0
 
     def __init__(self, program: Program, tables: Sequence[np.ndarray]) -> None:
         self.program, self.tables = program, tables
@@ -38,12 +42,13 @@ class Runner:
             if step.by_row
         )
         self.dense: Engine | None = None
+        self.narrow: Any = None
         self.tape: Engine | None = None
         self.tape_needs = 0  # a limit under which the tape is known not to fit
         self.lost = 0.0  # seconds that a tape would have saved so far
         self.rows_on_tape = 0  # a single row counts as a block
         self.is_polished = False
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # threads that need the same engine build it once
 
     @cached_property
     def density(self) -> float:
@@ -53,25 +58,88 @@ class Runner:
     def building_seconds(self) -> float:
         return 4e-5 * len(self.program.steps) + 1e-8 * (1 + self.density) * self.terms
 
-    def tape_repays(self, rows: int, limit: int, commit: bool = True, turns: float = 1) -> bool:
+    def tape_seconds(self, rows: int, limit: int) -> float:
+        """Until it is built, a guess."""
+        own = (
+            self.tape.footprint
+            if self.tape
+            else Footprint(0, 1, 8, 2e-5, 1e-9 + 1.5e-10 * self.row_terms * self.density)
+        )
+        if own.least_bytes > limit or (self.tape is None and (limit <= self.tape_needs or self.terms >= _MOST_TERMS)):
+            return math.inf
+        return own.seconds(max(rows, min(_SINGLE_LANE * rows, LANES)), limit)
+
+    def tape_repays(
+        self, rows: int, limit: int, commit: bool = True, turns: float = 1, rival: float = math.inf
+    ) -> bool:
         """Like renting skis: build the tape once doing without it has cost as much as building it."""
-        guess = Footprint(0, 1, 8, 2e-5, 1e-9 + (1.5e-10 if rows >= LANES else 1e-9) * self.row_terms * self.density)
-        saving = turns * max(0, self.footprint.seconds(rows, limit) - guess.seconds(rows, limit))
-        loading = 0 if "einpgm.engines.tape.engine" in sys.modules else _SECONDS_TO_LOAD_THE_TAPE - Runner.idle
-        repays = self.lost + saving > self.building_seconds + max(0, loading)
+        saving = turns * max(0, min(self.footprint.seconds(rows, limit), rival) - self.tape_seconds(rows, limit))
+        if rival < math.inf and self.building_seconds < _SECONDS_TO_TRY_A_TAPE:  # the guess can be ten times too high
+            saving = max(saving, rival)
+        repays = self.lost + saving > self.building_seconds + max(0, _loading("tape.engine") - Runner.idle)
         if commit:
             Runner.idle += saving if self.lost > self.building_seconds else 0
             self.lost += saving
         return repays
 
+    def narrow_seconds(self, feed: Feed, rows: int, limit: int) -> float:
+        """It builds the engine, and may try some of the rows."""
+        if self.footprint.least_bytes > limit:
+            return math.inf
+        with self._lock:
+            if self.narrow is None:
+                from einpgm.engines.narrow.engine import Narrow
+
+                self.narrow = Narrow(self.program, self.tables, self._dense)
+            if self.narrow.footprint.least_bytes > limit:
+                return math.inf
+            self.narrow.survey(feed, rows)
+        return self.narrow.footprint.seconds(rows, limit)
+
+    def _narrow_repays(self, rows: int, limit: int) -> bool:
+        """Whether it could beat the others if the rows left next to nothing possible. A lone row never loads it."""
+        least = Footprint(0, 1, 8, 0, narrow.SECONDS_PER_ROW + narrow.SECONDS_PER_STEP * len(self.program.steps))
+        tape = self.tape_seconds(rows, limit) + (0 if self.tape else self.building_seconds)
+        saving = min(self.footprint.seconds(rows, limit), tape) / 2 - least.seconds(rows, limit)
+        Runner.idle_narrow += max(0, saving)
+        return saving > 0 and Runner.idle_narrow - saving * (rows == 1) >= _loading("narrow.engine")
+
+    def engine(self, backend: str, rows: int, limit: int, turns: float = 1, feed: Feed | None = None) -> Engine:
+        """For so many rows, `turns` times over. Given their `feed`, it may be the narrow one."""
+        with self._lock:
+            seconds = self.footprint.seconds(rows, limit) if self.footprint.least_bytes <= limit else math.inf
+            rival = math.inf
+            if backend == "auto" and feed and (self.narrow or self._narrow_repays(rows, limit)):
+                rival = self.narrow_seconds(feed, rows, limit)
+            if self.tape is None and self.tape_seconds(rows, limit) < math.inf:
+                may_build = backend == "auto" and seconds < math.inf
+                if backend == "numba" or (may_build and self.tape_repays(rows, limit, True, turns, rival)):
+                    self.tape, self.tape_needs = _tape(self.program, self.tables, limit), limit
+            if backend != "numpy" and self.tape is not None:
+                if self.tape_seconds(rows, limit) < (math.inf if backend == "numba" else min(seconds, rival)):
+                    return self.tape
+            if rival < seconds:
+                return self.narrow
+            check_fits(self.footprint, self.setup_seconds, limit)
+            if backend == "numba":
+                raise TooLargeError(
+                    f"A tape of up to {self.terms:.2g} terms does not fit in {size_text(limit)}."
+                    " Use backend='auto', which runs large steps densely, or raise memory_limit."
+                )
+            return self._dense()
+
+    def _dense(self) -> Engine:
+        with self._lock:
+            engine = self.dense = self.dense or dense.Dense(self.program, self.tables)
+            return engine
+
     def improved_tape(self, rows: int, limit: int) -> Engine:
-        """Likewise, polish the tape and then unroll it, each once it has run for about as long as that takes."""
+        """Polish the tape and then unroll it, each once it has run for about as long as that takes."""
         with self._lock:
             tape: Any = self.tape
             self.rows_on_tape += max(rows, LANES)
-            loading = 0 if "einpgm.engines.tape.polishing" in sys.modules else _SECONDS_TO_LOAD_POLISHING
             spare = (self.rows_on_tape - _ROWS_TO_POLISH) * tape.footprint.row_seconds
-            if not self.is_polished and spare > self.building_seconds + loading:
+            if not self.is_polished and spare > self.building_seconds + _loading("tape.polishing"):
                 room = (limit - tape.footprint.least_bytes - 2**21) // 4  # for its tables and its copies of the circuit
                 tape = self.tape = _tape(self.program, self.tables, room, polish=True) or tape
                 self.is_polished = True
@@ -79,42 +147,23 @@ class Runner:
                 tape.unroll()
             return tape
 
-    def engine(self, backend: str, rows: int, limit: int, turns: float = 1) -> Engine:
-        """For so many rows, `turns` times over."""
-        with self._lock:  # threads that need the same engine build it once
-            return self._engine(backend, rows, limit, turns)
-
-    def _engine(self, backend: str, rows: int, limit: int, turns: float) -> Engine:
-        dense_fits = self.footprint.least_bytes <= limit
-        if backend != "numpy":
-            wanted = backend == "numba" or (
-                self.tape is None and dense_fits and self.tape_repays(rows, limit, True, turns)
-            )
-            if wanted and self.tape is None and limit > self.tape_needs and self.terms < _MOST_TERMS:
-                self.tape, self.tape_needs = _tape(self.program, self.tables, limit), limit
-            if self.tape is not None and self.tape.footprint.least_bytes <= limit:
-                faster = self.tape.footprint.seconds(rows, limit) < self.footprint.seconds(rows, limit)
-                if faster or backend == "numba" or not dense_fits:
-                    return self.tape
-            if backend == "numba":
-                check_fits(self.footprint, self.setup_seconds, limit)
-                raise TooLargeError(
-                    f"A tape of up to {self.terms:.2g} terms does not fit in {size_text(limit)}."
-                    " Use backend='auto', which runs large steps densely, or raise memory_limit."
-                )
-        check_fits(self.footprint, self.setup_seconds, limit)
-        engine = self.dense = self.dense or dense.Dense(self.program, self.tables)
-        return engine
-
     @property
     def held_bytes(self) -> int:
         held = [engine.footprint for engine in (self.dense, self.tape) if engine]
-        return sum(own.shared_bytes + machine.cores() * own.thread_bytes for own in held)
+        own = self.narrow.held_bytes if self.narrow else 0
+        return own + sum(each.shared_bytes + machine.cores() * each.thread_bytes for each in held)
 
 
 def density(tables: Sequence[np.ndarray]) -> float:
     """A guess at the share of terms that no zero kills. Each is a product of entries from several tables."""
     return ((1 + sum(map(np.count_nonzero, tables))) / (1 + sum(table.size for table in tables))) ** 3
+
+
+def _loading(engine: str) -> float:
+    """The seconds before a compiled part can first run."""
+    if f"einpgm.engines.{engine}" in sys.modules:
+        return 0
+    return _SECONDS_TO_LOAD_A_KERNEL + _SECONDS_TO_LOAD_NUMBA * ("einpgm.compiler" not in sys.modules)
 
 
 def _tape(program: Program, tables: Sequence[np.ndarray], limit: int, polish: bool = False) -> Engine | None:

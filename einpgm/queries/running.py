@@ -1,5 +1,6 @@
 """Runs a plan on the CPU, on the engine that the cost model picks."""
 
+import math
 import time
 from collections.abc import Sequence
 from functools import lru_cache
@@ -35,18 +36,36 @@ def run(request: Request, plan: Plan, limit: int, cut: Sequence[int] = ()) -> tu
     if _draws_from_one_case(request) and plan.tree.cost > 20_000 and request.backend != "numba":
         runner = _frozen(runner, feed, len(plan.question.evidence), len(cut))
         return base.run(runner.engine("numpy", rows, limit), feed, rows, limit)
-    held = runner.held_bytes
+    held, lost = runner.held_bytes, runner.lost
     # A tape is built within the limit too, so the slices of a plan that barely fits have no room for one.
-    engine = runner.engine("numpy" if cut and request.backend == "auto" else request.backend, rows, limit)
+    backend = "numpy" if cut and request.backend == "auto" else request.backend
+    engine = runner.engine(backend, rows, limit, feed=feed if _can_narrow(plan) else None)
     if engine is runner.tape:
         engine = runner.improved_tape(rows, limit)
-    if runner.held_bytes != held:
-        _runners(request).put(plan.program, runner, runner.held_bytes)
-    if engine is runner.dense and engine.footprint.shared_bytes > 4 * SMALL and not cut:
-        runner.dense = None  # too large to keep after this call
     if engine is runner.tape and not cut:
         remember(request, plan, engine)
-    return base.run(engine, feed, rows, limit)
+    elif engine is runner.narrow and rows == 1 and runner.lost == lost and engine.is_known:  # no tape is to come
+        remember(request, plan, engine, alone=True)
+    try:
+        return base.run(engine, feed, rows, limit)
+    finally:
+        if runner.footprint.shared_bytes > 4 * SMALL and not cut:
+            runner.dense = None  # too large to keep
+        if runner.held_bytes != held:
+            _runners(request).put(plan.program, runner, runner.held_bytes)
+
+
+def _can_narrow(plan: Plan) -> bool:
+    """A derivative need not be zero at a state that is ruled out."""
+    return plan.question.kind not in ("sample", "derivatives") and not plan.question.reply
+
+
+def narrow_seconds(request: Request, plan: Plan) -> float:
+    """How long the request would take on the narrow engine."""
+    if request.backend != "auto" or not _can_narrow(plan):
+        return math.inf
+    runner = runner_of(request, plan.program)
+    return runner.narrow_seconds(feed_of(plan, request.evidence), request.rows, memory_limit(request, runner))
 
 
 def _draws_from_one_case(request: Request) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 from llvmlite import binding
 
 from einpgm.engines.base import LANES, Footprint, Worker
+from einpgm.engines.flags import alarms
 from einpgm.engines.memory import aligned
 from einpgm.engines.tape import kernel
 from einpgm.engines.tape.circuit import LOOKUP, Circuit
@@ -162,11 +163,3 @@ def slots_for(*tapes: Tape, lanes: int = LANES) -> np.ndarray:
 def _with(tape: Tape, factors: np.ndarray, parameters: np.ndarray | None) -> Tape:
     assert parameters is not None
     return tape._replace(c=tape.c * parameters[factors])
-
-
-@cache
-def alarms() -> int:
-    """This platform's flags for underflow and overflow, found by provoking them; 0 if it does not report them."""
-    inexact, *others = (kernel.flags_of_product(np.array([x, x, 0])) for x in (0.1, 1e-300, 1e300))
-    underflow, overflow = (flags & ~inexact for flags in others)
-    return underflow | overflow if underflow and overflow else 0

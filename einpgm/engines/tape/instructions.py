@@ -154,6 +154,15 @@ class Plain:
             with cached:
                 b.store(x, address, align=8)
 
+    def gather(self, array: Any, index: Any, stride: Any) -> Value:
+        b, x = self.b, self.floats(None)
+        for lane in map(_INT, range(self.width)):
+            x = b.insert_element(x, b.load(b.gep(array, [b.add(index, b.mul(lane, stride))])), lane)
+        return x
+
+    def put(self, array: Any, index: Any, x: Value) -> None:
+        self.b.store(x, self.at(array, index), align=8)
+
     def stream(self, address: Any, x: Any) -> None:
         self.b.store(x, address, align=64).set_metadata("nontemporal", self.b.module.add_metadata([ir.IntType(32)(1)]))
 

@@ -3,25 +3,15 @@
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from einpgm.compiler import compiled, inlined
+from einpgm.engines.flags import clear_flags, test_flags
 from einpgm.engines.tape import lanes as v
 from einpgm.engines.tape.circuit import ARGMAX, DIVIDE, DRAW, INDICATOR, LITERAL, LOG, LOOKUP, MAX, READ, SUM, WRITE
 from einpgm.engines.tape.instructions import LINE
 from einpgm.engines.tape.schedule import LINEAR, PAIRED, QUOTIENT, TOTAL
 
-clear_flags = types.ExternalFunction("feclearexcept", types.intc(types.intc))
-test_flags = types.ExternalFunction("fetestexcept", types.intc(types.intc))
 _ONE = np.uint64(1)
-
-
-@compiled
-def flags_of_product(x: np.ndarray) -> int:
-    """The floating-point status flags that x[0] * x[1] raises."""
-    clear_flags(0x1F)
-    x[2] = x[0] * x[1]
-    return test_flags(0x1F)
 
 
 @inlined
@@ -31,7 +21,7 @@ def _term(lanes: Any, tape: Any, slots: np.ndarray, a: Any, t: Any, linear: bool
 
 
 @inlined
-def _join(x: Any, y: Any, maximum: bool) -> Any:
+def join(x: Any, y: Any, maximum: bool) -> Any:
     return v.if_above(y, x, y, x) if maximum else v.plus(x, y)
 
 
@@ -48,9 +38,9 @@ def _sums(
             y = _term(lanes, tape, slots, a, t + count, linear)
         for u in range(t + _ONE, t + count):
             a = v.load(lanes, slots, tape.a[u])
-            x = _join(x, _term(lanes, tape, slots, a, u, linear), top)
+            x = join(x, _term(lanes, tape, slots, a, u, linear), top)
             if paired:
-                y = _join(y, _term(lanes, tape, slots, a, u + count, linear), top)
+                y = join(y, _term(lanes, tape, slots, a, u + count, linear), top)
         v.store(slots, tape.targets[i], x)
         i, t = i + _ONE, t + count
         if paired:

@@ -63,6 +63,8 @@ load = intrinsic(lambda _, lanes, slots, slot: _emit("load", (lanes, slots, slot
 store = intrinsic(lambda _, slots, slot, x: _emit("store", (slots, slot, x), returns=False))
 read = intrinsic(lambda _, lanes, floats, index: _emit("read", (lanes, floats, index)))
 write = intrinsic(lambda _, floats, index, x, logs: _emit("write", (floats, index, x, logs), returns=False))
+gather = intrinsic(lambda _, lanes, floats, index, stride: _emit("gather", (lanes, floats, index, stride)))
+put = intrinsic(lambda _, floats, index, x: _emit("put", (floats, index, x), returns=False))
 prefetch = intrinsic(lambda _, lanes, floats, index: _emit("prefetch", (lanes, floats, index), returns=False))
 add_to = intrinsic(lambda _, sums, slot, x: _emit("add_to", (sums, slot, x), returns=False))
 scale = intrinsic(lambda _, x, c: _emit("scale", (x, c)))

@@ -8,9 +8,10 @@ from einpgm.compiler import compiled, inlined
 from einpgm.engines.base import LANES
 from einpgm.engines.memory import aligned
 from einpgm.engines.scan import Scan
+from einpgm.engines.flags import alarms, clear_flags, test_flags
 from einpgm.engines.tape import kernel
 from einpgm.engines.tape import lanes as v
-from einpgm.engines.tape.engine import TapeEngine, alarms, slots_for
+from einpgm.engines.tape.engine import TapeEngine, slots_for
 
 _ONE = np.uint64(1)
 _AHEAD = 8  # steps
@@ -84,7 +85,7 @@ def _scan(
     (taken, steps), careful = _assign(scan, owners, rows, left, 0), not alarms
     while steps:
         packed, firsts[:] = _gather(plain, carry, owners, 0, inputs), 0
-        kernel.clear_flags(alarms)
+        clear_flags(alarms)
         for step in range(steps):
             shift = step * scan.stride
             _look_ahead(plain, scan, rows, step)
@@ -105,7 +106,7 @@ def _scan(
                     kept[np.uint64(rows[lane] + shift), k] = out[k + _ONE, lane]
             for k in range(np.uint64(min(scan.carried, len(carry.weights)))):
                 v.store(inputs, carry.weights[k], v.load(plain, out, carried + k))
-        if not careful and (packed or kernel.test_flags(alarms)):
+        if not careful and (packed or test_flags(alarms)):
             careful = True
             continue
         for lane in lanes:
