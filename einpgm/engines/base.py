@@ -40,7 +40,8 @@ class Footprint(NamedTuple):
         threads = min(int(rows * self.row_seconds / (4e-4 + 4 * self.chunk_seconds)), rows)
         threads = max(1, min(threads, room // (self.thread_bytes + self.row_bytes), cores()))
         # A chunk should stay in cache, yet outlast the interpreter's share of it, and end soon after Ctrl-C.
-        chunk = max((1 << 18) // self.row_bytes, int(30 * self.chunk_seconds / self.row_seconds))
+        cached = 1 << 20 if self.thread_bytes else 1 << 18  # inputs alone, or all that the rows need
+        chunk = max(cached // self.row_bytes, int(30 * self.chunk_seconds / self.row_seconds))
         chunk = min(chunk, int(0.1 / self.row_seconds), -(-rows // threads))
         if self.thread_bytes or chunk > LANES:
             chunk += -chunk % LANES if chunk else LANES

@@ -16,7 +16,7 @@ _ROOT_HALF = 0x3FE6A09E667F3BCD  # its bits
 SUM_LANES = 4
 LINE = 8  # floats in a cache line
 # One tape's machine code, for a line of rows. It takes the inputs and the outputs, each with its stride and the first
-# row's column; then the tape's coefficients.
+# row's column; then room for the tape's slots.
 UNROLLED = ir.FunctionType(ir.VoidType(), [_DOUBLE.as_pointer(), _INT, _INT] * 2 + [_DOUBLE.as_pointer()])
 Value = Any  # a vector if plain, a pair of vectors if wide
 

@@ -171,7 +171,7 @@ def run(
             clear_flags(alarms)
         if code and (width | out.shape[1] | np.int64(out.ctypes.data) // 8 + place + row) % LINE == 0:
             for r in range(row, row + width, LINE):
-                v.unrolled(lanes, code, inputs, inputs.shape[1], source + r, out, out.shape[1], place + r, tape.c)
+                v.unrolled(lanes, code, inputs, inputs.shape[1], source + r, out, out.shape[1], place + r, slots)
         else:
             block(lanes, tape, slots, sums, (inputs, out, source + row, place + row), logs)
         failed = test_flags(alarms) != 0
