@@ -34,7 +34,7 @@ def narrowing(monkeypatch):
         Narrow, "footprint", property(lambda self: self.dense._replace(chunk_seconds=0, row_seconds=1e-12))
     )
     monkeypatch.setattr("einpgm.engines.narrow.engine.SECONDS_PER_ROW", 0)
-    monkeypatch.setattr(Narrow, "_attempt", lambda *args: tried.append(done := attempt(*args)) or done)
+    monkeypatch.setattr(Narrow, "_attempt", lambda *args: tried.append((out := attempt(*args)) is not None) or out)
     return tried
 
 

@@ -7,7 +7,7 @@ import pytest
 from support import close, forward_codes, hmm, hmm_forward, shared
 
 import einpgm as ep
-from einpgm.engines.narrow import bounds
+from einpgm.engines.narrow import bounds, splitting
 from einpgm.engines.narrow.engine import Narrow
 from einpgm.engines.narrow.steps import row_for, steps_of
 from einpgm.planning import Question, make_plan
@@ -50,6 +50,22 @@ def test_it_agrees_with_the_dense_engine_on_many_states(seed, narrowing):
     assert sum(narrowing) >= 36
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_a_row_that_is_split_has_the_same_best_score(seed, narrowing, monkeypatch):
+    splits, best = [], splitting.best
+    monkeypatch.setattr("einpgm.engines.narrow.engine._LONG", 0)
+    monkeypatch.setattr(splitting, "_SHARE", 0)
+    monkeypatch.setattr(splitting, "best", lambda *args: splits.append(out := best(*args)) or out)
+    net = banded(seed)
+    codes = ep.Codes(quarters(net, 12, seed).array[:, -3:], net.variables[-3:])
+    for targets in net.variables[:-3], None:  # marginal MAP too
+        found = ep.map_query(net, codes, targets=targets)
+        close(found.log_score, ep.map_query(net, codes, targets=targets, backend="numpy").log_score)
+        given = {name: codes.array[:, k] for k, name in enumerate(codes.columns)} | dict(zip(found, found.codes.T))
+        close(ep.log_evidence(net, ep.Codes(np.stack([*given.values()], 1), given), backend="numpy"), found.log_score)
+    assert any(out is not None for out in splits)
+
+
 def test_a_finding_bounds_the_states_of_distant_variables():
     step = np.eye(12) / 2 + np.eye(12, k=1) / 2
     step[-1, -1] = 1
@@ -58,7 +74,7 @@ def test_a_finding_bounds_the_states_of_distant_variables():
     plan = make_plan(net._structure, Question("marginals", tuple(range(5)), (), (2,)), None, Race(0))
     steps = steps_of(plan.program, net._concrete_tables())
     bounds.prepare(steps, row := row_for(steps), np.array([5.0]))
-    assert sorted(zip(row.low.tolist(), row.count.tolist())) == [(3, 3), (4, 2), (5, 1), (5, 2), (5, 3)]
+    assert sorted(zip(row.lows.tolist(), row.counts.tolist())) == [(3, 3), (4, 2), (5, 1), (5, 2), (5, 3)]
 
 
 def test_a_row_that_underflows_goes_to_the_dense_engine(narrowing):

@@ -67,10 +67,10 @@ def plan_for(request: Request) -> Plan:
             plan = exact_plan(request, general)
             # It is worth using while it runs in less time than a new plan takes to make and to run.
             excess = plan.tree.cost - 2e-4 * len(plan.program.steps) / price_of(question, request.rows)
-            if excess < 0 or (excess < stream.least_cost and excess < rough_cost(structure, question)):
-                return plan
             apart = 2e-5 * len(plan.program.steps) + stream.least_cost * price_of(question, request.rows)
-            if narrow_seconds(request, plan) < apart < math.inf:
+            if excess < 0 or (apart < math.inf and narrow_seconds(request, plan) < apart):
+                return plan
+            if excess < stream.least_cost and excess < rough_cost(structure, question):
                 return plan
         stream.pause, stream.paused_rows = 100, request.rows
     if request.rows == 1 and request.order is None and question.kind != "derivatives" and _is_hard(structure, question):

@@ -67,7 +67,7 @@ class Runner:
         )
         if own.least_bytes > limit or (self.tape is None and (limit <= self.tape_needs or self.terms >= _MOST_TERMS)):
             return math.inf
-        return own.seconds(max(rows, min(_SINGLE_LANE * rows, LANES)), limit)
+        return own.seconds(rows, limit) if rows >= LANES else min(_SINGLE_LANE * rows, LANES) * own.row_seconds + 2e-5
 
     def tape_repays(
         self, rows: int, limit: int, commit: bool = True, turns: float = 1, rival: float = math.inf
@@ -115,9 +115,9 @@ class Runner:
                 may_build = backend == "auto" and seconds < math.inf
                 if backend == "numba" or (may_build and self.tape_repays(rows, limit, True, turns, rival)):
                     self.tape, self.tape_needs = _tape(self.program, self.tables, limit), limit
-            if backend != "numpy" and self.tape is not None:
-                if self.tape_seconds(rows, limit) < (math.inf if backend == "numba" else min(seconds, rival)):
-                    return self.tape
+            to_beat = {"auto": min(seconds, rival), "numba": math.inf, "numpy": 0}[backend]
+            if self.tape is not None and self.tape_seconds(rows, limit) < to_beat:
+                return self.tape
             if rival < seconds:
                 return self.narrow
             check_fits(self.footprint, self.setup_seconds, limit)

@@ -15,7 +15,7 @@ def prepare(steps: Any, row: Any, inputs: np.ndarray) -> tuple[int, int]:
     """Set the row's bounds and places. Returns its terms, and the entries of memory that it needs."""
     for axis, source in enumerate(steps.codes):
         code = int(inputs[source]) if source >= 0 else -1
-        row.low[axis], row.count[axis] = max(code, 0), 1 if code >= 0 else steps.sizes[axis]
+        row.lows[axis], row.counts[axis] = max(code, 0), 1 if code >= 0 else steps.sizes[axis]
     _tighten(steps, row)
     return _allocate(steps, row)
 
@@ -43,9 +43,9 @@ def _tighten(steps: Any, row: Any) -> None:
 def _shrink(steps: Any, row: Any, i: int, axes: np.ndarray, room: np.ndarray) -> None:
     """A table with nothing but zeros changes nothing: the contraction then finds that the row is impossible."""
     place, last, table = locate(steps, row, i, 0), len(axes) - 1, steps.constants
-    at, least, most, length = room, room[len(axes) :], room[2 * len(axes) :], row.count[axes[last]]
+    at, least, most, length = room, room[len(axes) :], room[2 * len(axes) :], row.counts[axes[last]]
     for j, axis in enumerate(axes):
-        at[j], least[j], most[j] = 0, row.count[axis], -1
+        at[j], least[j], most[j] = 0, row.counts[axis], -1
     j = last
     while j >= 0:
         first, final = 0, length - 1
@@ -58,7 +58,7 @@ def _shrink(steps: Any, row: Any, i: int, axes: np.ndarray, room: np.ndarray) ->
             for k in range(last):
                 least[k], most[k] = min(least[k], at[k]), max(most[k], at[k])
         j = last - 1
-        while j >= 0 and at[j] == row.count[axes[j]] - 1:
+        while j >= 0 and at[j] == row.counts[axes[j]] - 1:
             place -= at[j] * row.strides[axes[j], 0]
             at[j], j = 0, j - 1
         if j >= 0:
@@ -67,7 +67,7 @@ def _shrink(steps: Any, row: Any, i: int, axes: np.ndarray, room: np.ndarray) ->
     for j, axis in enumerate(axes):
         row.strides[axis, 0] = 0
         if most[j] >= 0:
-            row.low[axis], row.count[axis] = row.low[axis] + least[j], most[j] - least[j] + 1
+            row.lows[axis], row.counts[axis] = row.lows[axis] + least[j], most[j] - least[j] + 1
 
 
 @inlined

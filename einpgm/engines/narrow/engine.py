@@ -6,14 +6,15 @@ import numpy as np
 
 from einpgm.engines import dense
 from einpgm.engines.base import Engine, Feed, Footprint, Worker
-from einpgm.engines.flags import alarms
 from einpgm.engines.memory import scratch
-from einpgm.engines.narrow import SECONDS_PER_ROW, SECONDS_PER_STEP, SECONDS_PER_TERM, bounds, kernel
+from einpgm.engines.narrow import SECONDS_PER_ROW, SECONDS_PER_STEP, SECONDS_PER_TERM, bounds, kernel, splitting
 from einpgm.engines.narrow.steps import Row, row_for, steps_of
+from einpgm.machine import cores
 from einpgm.planning.program import Program
 
 _TRIED = 16  # rows of a large table
 _RECENT = 256  # rows whose time stands for that of the next
+_LONG = 20  # times as long as going through its steps, for a row to be split
 
 
 class Narrow:
@@ -23,15 +24,18 @@ class Narrow:
         self.program, self.fallback, self.steps = program, fallback, steps_of(program, tables)
         self.dense = dense.footprint(program)[0]
         self.held_bytes = sum(np.asarray(part).nbytes for part in self.steps)
-        self.most_bytes = 2 * self.dense.row_bytes + 64 * len(program.steps)  # for blocks that are rounded up
+        self.most_entries = self.dense.row_bytes // 4 + 8 * len(program.steps)  # its blocks are rounded up
         self.row_seconds = 0.0
         self._idle: list[Row] = []
+        self._axes: list[int] | None = None
         self._timed = self._offered = self._surveyed = 0  # rows
 
     @property
     def footprint(self) -> Footprint:
-        shared, inputs = self.held_bytes + self.dense.shared_bytes, 8 * self.steps.inputs + 8
-        return Footprint(shared, self.most_bytes + 64 * len(self.steps.ops), inputs, 1e-5, self.row_seconds)
+        own = 8 * self.most_entries + 64 * len(self.steps.ops)
+        return Footprint(
+            self.held_bytes + self.dense.shared_bytes, own, 8 * self.steps.inputs + 8, 1e-5, self.row_seconds
+        )
 
     @property
     def is_known(self) -> bool:
@@ -42,11 +46,10 @@ class Narrow:
         """Try a few of the rows, ever more rarely, since their time depends on what they observe."""
         self._offered += rows
         if rows and self._offered > 1.5 * self._surveyed:
-            self._surveyed, inputs = self._offered, np.empty((self.steps.inputs, 1))
-            self._timed = min(self._timed, _TRIED // 2)
+            self._surveyed, self._timed = self._offered, min(self._timed, _TRIED // 2)
             for k in range(0, rows, max(8, rows // _TRIED)):
-                feed(inputs, slice(k, k + 1))
-                self._attempt(inputs[:, 0], np.empty(self.steps.outputs))
+                feed(inputs := np.empty((self.steps.inputs, 1)), slice(k, k + 1))
+                self._attempt(inputs[:, 0])
 
     def worker(self) -> Worker:
         return self._run
@@ -54,31 +57,41 @@ class Narrow:
     def _run(self, inputs: np.ndarray, out: np.ndarray, first: int, count: int) -> bool:
         tiny = False
         for k in range(count):
-            if not self._attempt(inputs[:, k].copy(), out[:, first + k]):
+            if (own := self._attempt(inputs[:, k].copy())) is None:
                 tiny |= self.fallback().worker()(inputs[:, k:], out, first + k, 1)
+            else:
+                out[:, first + k] = own
         return tiny
 
     def run_row(self, inputs: Sequence[float]) -> np.ndarray | None:
         """As on the tape."""
-        out = np.empty((self.steps.outputs, 1))
-        return out if self._attempt(np.array(inputs[:-1], np.float64), out[:, 0]) else None
+        out = self._attempt(np.array(inputs[:-1], np.float64))
+        return None if out is None else out[:, None]
 
-    def _attempt(self, inputs: np.ndarray, out: np.ndarray) -> bool:
-        steps, otherwise = self.steps, self.dense.chunk_seconds + self.dense.row_seconds
+    def _attempt(self, inputs: np.ndarray) -> np.ndarray | None:
+        """One row's outputs, unless it is for the dense engine."""
         try:
             row = self._idle.pop()
         except IndexError:
-            row = row_for(steps)
-        terms, entries = bounds.prepare(steps, row, inputs)
-        seconds = SECONDS_PER_ROW + SECONDS_PER_STEP * len(steps.ops) + SECONDS_PER_TERM * terms
-        if seconds > 2 * otherwise or 8 * entries > self.most_bytes or not alarms():
-            seconds, is_done = 0, False
+            row = row_for(self.steps)
+        terms, entries = bounds.prepare(self.steps, row, inputs)
+        least, seconds = SECONDS_PER_ROW + SECONDS_PER_STEP * len(self.steps.ops), SECONDS_PER_TERM * terms
+        out, otherwise = None, self.dense.chunk_seconds + self.dense.row_seconds
+        if least + seconds > 2 * otherwise or entries > self.most_entries:
+            seconds = 0
+        elif seconds > _LONG * least and (axis := self._axis_to_split(row, inputs)) is not None:
+            states = range(row.lows[axis], row.lows[axis] + row.counts[axis])
+            blocks = np.array_split(scratch(self.most_entries), min(cores(), len(states)))
+            out, seconds = splitting.best(self.steps, inputs, axis, states, blocks), seconds / len(blocks)
         else:
-            memory = scratch(entries)
-            outputs = memory[steps.inputs : steps.inputs + steps.outputs]
-            memory[: steps.inputs], outputs[:] = inputs, 0
-            is_done, out[:] = kernel.run(steps, row, memory, alarms()), outputs
+            out = kernel.outputs(self.steps, row, inputs, scratch(entries))
         self._idle.append(row)
         self._timed += 1
-        self.row_seconds += (seconds + otherwise * (not is_done) - self.row_seconds) / min(self._timed, _RECENT)
-        return is_done
+        seconds += least + otherwise * (out is None)
+        self.row_seconds += (seconds - self.row_seconds) / min(self._timed, _RECENT)
+        return out
+
+    def _axis_to_split(self, row: Row, inputs: np.ndarray) -> int | None:
+        if self._axes is None:
+            self._axes = splitting.axes_to_split(self.program, self.steps, inputs)
+        return next((axis for axis in self._axes if row.counts[axis] > 1), None)

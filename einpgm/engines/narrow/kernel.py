@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from einpgm.compiler import compiled, inlined
-from einpgm.engines.flags import clear_flags, test_flags
-from einpgm.engines.narrow.steps import CONSTANT, FIXED, OWN, REDUCED, locate, product, span
+from einpgm.engines.flags import alarms, clear_flags, test_flags
+from einpgm.engines.narrow.steps import CONSTANT, FIXED, OWN, REDUCED, Row, Steps, locate, product, span
 from einpgm.engines.tape import lanes as v
 from einpgm.engines.tape.kernel import join
 from einpgm.planning.program import Op
@@ -16,9 +16,16 @@ SUM, MAX, TAKE, ARGMAX, DIVIDE, LOG = map(int, (Op.SUM, Op.MAX, Op.TAKE, Op.ARGM
 _EIGHT, _FOUR, _TWO, _ONE = (v.prototype(width, False) for width in (8, 4, 2, 1))
 
 
+def outputs(steps: Steps, row: Row, inputs: np.ndarray, memory: np.ndarray) -> np.ndarray | None:
+    """For a row that is prepared; None if plain floats may not do."""
+    own = memory[steps.inputs : steps.inputs + steps.outputs]
+    memory[: steps.inputs], own[:] = inputs, 0
+    return own.copy() if alarms() and _run(steps, row, memory, alarms()) else None
+
+
 @compiled
-def run(steps: Any, row: Any, memory: np.ndarray, alarms: int) -> bool:
-    """Whether it raised none of the flags. `memory` starts with the inputs, and then zeros for the outputs."""
+def _run(steps: Any, row: Any, memory: np.ndarray, alarms: int) -> bool:
+    """Whether it raised none of the flags."""
     clear_flags(alarms)
     for i, op in enumerate(steps.ops):
         if not op:
@@ -30,11 +37,11 @@ def run(steps: Any, row: Any, memory: np.ndarray, alarms: int) -> bool:
         fixed, axes = steps.lists[span(steps, i, FIXED)], steps.lists[span(steps, i, OWN, REDUCED)]
         for k in range(0, len(fixed), 2):
             axis = fixed[k]
-            p += row.strides[axis, 1] * (int(memory[row.places[fixed[k + 1]]]) - row.low[axis])
+            p += row.strides[axis, 1] * (int(memory[row.places[fixed[k + 1]]]) - row.lows[axis])
             row.strides[axis, 1] = 0
         depth = _nest(row, axes)
         if op == ARGMAX:
-            memory[o] = row.low[axes[0]] + _argmax(x, p, row.loops[0, 0], row.loops[0, 2])
+            memory[o] = row.lows[axes[0]] + _argmax(x, p, row.loops[0, 0], row.loops[0, 2])
             continue
         adds = row.loops[0, 1] == 0  # whether it comes to an entry more than once
         for j in range(2, depth):
@@ -50,7 +57,7 @@ def _nest(row: Any, axes: np.ndarray) -> int:
     """Make loops of the axes, and return how many. The first goes across lanes, and the second is a reduction."""
     loops, depth = row.loops, 0
     for j in range(len(axes) - 1, -1, -1):
-        count, strides = row.count[axes[j]], row.strides[axes[j]]
+        count, strides = row.counts[axes[j]], row.strides[axes[j]]
         if count > 1:
             together = depth > 0  # axes that lie side by side share a loop
             for k in range(3 * together):

@@ -1,6 +1,7 @@
 """A program as arrays, and the loops that go through a step's entries within one row's bounds."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
@@ -35,8 +36,8 @@ class Steps(NamedTuple):
 class Row(NamedTuple):
     """What changes from row to row."""
 
-    low: np.ndarray  # for each axis, the first state within bounds
-    count: np.ndarray  # and how many there are
+    lows: np.ndarray  # for each axis, the first state within bounds
+    counts: np.ndarray  # and how many there are
     places: np.ndarray
     strides: np.ndarray  # of each axis in a result and its two arguments; zero between steps
     loops: np.ndarray  # for each: its length, those three strides, and how far it has got
@@ -47,7 +48,7 @@ class Row(NamedTuple):
 def steps_of(program: Program, tables: Sequence[np.ndarray]) -> Steps:
     steps, first_output = program.steps, program.input_starts[-1]
     constants, end, codes, sparse = [np.arange(2.0)], 2, [-1] * len(program.sizes), []
-    heads, lists, one = [], list[Sequence[int]](), len(steps)
+    heads, lists, one = list[Sequence[int]](), list[Sequence[int]](), len(steps)
     for i, ((op, args, axes, detail, _), dead) in enumerate(zip(steps, program.last_read)):
         fixed = [*zip(detail, args[1:])] if op is Op.TAKE else [(axes[0], args[0])] if op is Op.INDICATOR else []
         for axis, code in fixed:
@@ -75,27 +76,15 @@ def steps_of(program: Program, tables: Sequence[np.ndarray]) -> Steps:
         lists += steps[i].axes, (), (), ()
     ops, x, y, homes, places = np.array(heads, np.int64).T.copy()
     starts = np.array([0, *accumulate(map(len, lists))])
-    flat, sizes, codes, sparse = (np.fromiter(x, np.int64) for x in (chain(*lists), program.sizes, codes, sparse))
-    rest = np.concatenate(constants), sizes, codes, sparse, first_output, program.output_starts[-1]
-    return Steps(ops, np.stack([x, y], 1), homes, places, starts, flat, *rest)
+    flat, *rest = (np.fromiter(own, np.int64) for own in (chain(*lists), program.sizes, codes, sparse))
+    ends = first_output, program.output_starts[-1]
+    return Steps._make((ops, np.stack([x, y], 1), homes, places, starts, flat, np.concatenate(constants), *rest, *ends))
 
 
 def row_for(steps: Steps) -> Row:
-    axes = len(steps.sizes)
-    low, count, scratch = (
-        np.empty(axes, np.int64),
-        np.empty(axes, np.int64),
-        np.empty(2 * len(steps.ops) + 6 * axes + 64, np.int64),
-    )
-    return Row(
-        low,
-        count,
-        steps.places.copy(),
-        np.zeros((axes, 3), np.int64),
-        np.zeros((66, 5), np.int64),
-        scratch,
-        np.empty(8),
-    )
+    axes, zeros = len(steps.sizes), partial(np.zeros, dtype=np.int64)
+    scratch = zeros(2 * len(steps.ops) + 3 * axes + 64)
+    return Row(zeros(axes), zeros(axes), steps.places.copy(), zeros((axes, 3)), zeros((66, 5)), scratch, np.empty(8))
 
 
 @inlined
@@ -108,7 +97,7 @@ def span(steps: Any, i: int, kind: int, last: int = -1) -> slice:
 def product(row: Any, axes: np.ndarray) -> int:
     total = 1
     for axis in axes:
-        total *= row.count[axis]
+        total *= row.counts[axis]
     return total
 
 
@@ -119,6 +108,6 @@ def locate(steps: Any, row: Any, i: int, k: int) -> int:
     for j in range(len(axes) - 1, -1, -1):
         axis = axes[j]
         row.strides[axis, k] = stride
-        place += stride * row.low[axis] * is_whole
-        stride *= steps.sizes[axis] if is_whole else row.count[axis]
+        place += stride * row.lows[axis] * is_whole
+        stride *= steps.sizes[axis] if is_whole else row.counts[axis]
     return place

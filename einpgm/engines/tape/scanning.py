@@ -6,9 +6,9 @@ import numpy as np
 
 from einpgm.compiler import compiled, inlined
 from einpgm.engines.base import LANES
+from einpgm.engines.flags import alarms, clear_flags, test_flags
 from einpgm.engines.memory import aligned
 from einpgm.engines.scan import Scan
-from einpgm.engines.flags import alarms, clear_flags, test_flags
 from einpgm.engines.tape import kernel
 from einpgm.engines.tape import lanes as v
 from einpgm.engines.tape.engine import TapeEngine, slots_for

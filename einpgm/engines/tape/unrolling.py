@@ -93,14 +93,14 @@ class _Tracer(Plain):
         """One is read at run time, since a product that the compiler worked out would raise no flag."""
         return self.literal(None, 1) if value == 1 and isinstance(value, float) else super().constant(value)
 
-    def literal(self, _: None, c: float) -> Any:
+    def literal(self, _: None, c: float) -> Any:  # type: ignore[override]
         page, index = divmod(len(self.coefficients), _PAGE)
         if not index:
             self.c = self._opaque(self.b.gep(self.c, [_INT(_PAGE if page else _PAGE // 2)]))
         self.coefficients.append(c)
         return self.splat(self.b.load(self.b.gep(self.c, [_INT(index - _PAGE // 2)])))
 
-    def load(self, _: None, __: None, slot: int) -> Any:
+    def load(self, _: None, __: None, slot: int) -> Any:  # type: ignore[override]
         if slot in self.held:
             return self._hold(slot, *self.held.pop(slot)[1:])
         return self._hold(slot, self.b.load(self._slot(slot), align=8) if slot else self.constant(1.0), True)
@@ -137,7 +137,7 @@ class _Tracer(Plain):
     def lookup(self, table: np.ndarray, start: int, position: Any) -> Any:
         return super().lookup(_address(table), _INT(int(start)), position)
 
-    def read(self, _: None, __: Any, entry: int) -> Any:
+    def read(self, _: None, __: Any, entry: int) -> Any:  # type: ignore[override]
         return self.b.load(self._cell(self.inputs, entry), align=8)
 
     def write(self, _: Any, entry: int, x: Any, __: bool) -> None:
