@@ -65,7 +65,8 @@ def warm_seconds(call, inputs, calls, least, spell):
 
 def cells(net, task, options):
     """Rows that would take longer than `--longest` seconds, or a result over 1 GB, are left out."""
-    call, per_row = partial(workloads.run, net, task, missing=[""]), 0  # some networks have a state "None"
+    marks = {"missing": [""]} if task.columns else {}  # some networks have a state "None"
+    call, per_row = partial(workloads.run, net, task, **marks), 0
     for rows in ROWS:
         if rows > len(task.codes) or rows * per_row > options.longest:
             return

@@ -58,9 +58,12 @@ def command_line(folder, net, codes):
 
 
 def cold_chain(dbn, steps):
-    net = dbn.unroll(steps)
-    gc.collect()  # or else a pass over the last job's plan falls in this one
-    return seconds(partial(ep.marginals, net))
+    """The best of three, of different lengths so that none finds its plan ready."""
+    times = []
+    for net in map(dbn.unroll, range(steps, steps + 3)):
+        gc.collect()  # or else a pass over the last job's plan falls in this one
+        times.append(seconds(partial(ep.marginals, net)))
+    return min(times)
 
 
 def growth(net, codes):

@@ -9,7 +9,6 @@ import einpgm as ep
 from benchmarks.peers.job import Net, Task, likelihood
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
-_RANDOM = np.random.default_rng(0)  # no peer is seeded again for each call
 
 
 def generated(count, seed):
@@ -96,8 +95,8 @@ def run(net, task, evidence, **options):
     match task.kind:
         case "mpe":
             return ep.map_query(net, evidence, **options).codes
-        case "sample":
-            return ep.sample(net, len(evidence), seed=_RANDOM, **options).codes
+        case "sample":  # with no seed, as for the peers
+            return ep.sample(net, len(evidence), **options).codes
         case "evidence":
             return ep.log_evidence(net, evidence, **options)
         case "soft":

@@ -1,8 +1,9 @@
 """The cores and the memory that this process may really use."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,6 +34,18 @@ def _pool(process: int, threads: int) -> Any:
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(threads, "einpgm")
+
+
+@contextmanager
+def without_collector() -> Iterator[None]:
+    """For building many objects that last. Python would go through all that it has each time they grew by a quarter."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def available_memory() -> int:

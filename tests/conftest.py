@@ -1,3 +1,4 @@
+import math
 import os
 
 import pytest
@@ -28,13 +29,16 @@ def narrowing(monkeypatch):
     from einpgm.engines.narrow.engine import Narrow
     from einpgm.queries.runner import Runner
 
-    tried, attempt = [], Narrow._attempt
+    tried, attempt, seconds = [], Narrow._attempt, Runner.narrow_seconds
     monkeypatch.setattr(Runner, "_narrow_repays", lambda *_: True)
-    monkeypatch.setattr(
-        Narrow, "footprint", property(lambda self: self.dense._replace(chunk_seconds=0, row_seconds=1e-12))
-    )
-    monkeypatch.setattr("einpgm.engines.narrow.engine.SECONDS_PER_ROW", 0)
-    monkeypatch.setattr(Narrow, "_attempt", lambda *args: tried.append((out := attempt(*args)) is not None) or out)
+    monkeypatch.setattr(Runner, "narrow_seconds", lambda *args: 0 if seconds(*args) < math.inf else math.inf)
+
+    def noting(self, inputs, runs=True):
+        out = attempt(self, inputs, runs)
+        tried.extend([out is not None] * runs)
+        return out
+
+    monkeypatch.setattr(Narrow, "_attempt", noting)
     return tried
 
 

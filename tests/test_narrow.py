@@ -103,3 +103,29 @@ def test_changing_cases_on_a_hard_network_come_to_it(name):
         alone = ep.marginals(net, codes[k], backend="numpy")
         close(results[k].stacked, alone.stacked)
         close(results[k].log_evidence, alone.log_evidence)
+
+
+def test_it_keeps_to_the_memory_limit(narrowing):
+    net = banded(3, 14)
+    codes = quarters(net, 50)
+    expected = ep.marginals(net.with_tables({}), codes).stacked
+    used = []
+    for limit in (ep.explain(net, gappy=net.variables, rows=50).peak_bytes * times for times in (1.5, 10)):
+        narrowing.clear()
+        close(ep.marginals(net, codes, memory_limit=limit + 100_000 * len(used)).stacked, expected)
+        used.append(any(narrowing))
+    assert used == [False, True]
+
+
+def test_a_stream_whose_rows_come_to_underflow_leaves_its_route(narrowing):
+    net, case = hmm(400), {f"y{t}": 0 for t in range(400)}
+    weights = dict.fromkeys(["x0", "x1"], np.ones(2))
+    for _ in range(40):
+        ep.log_evidence(net, case, likelihoods=weights)
+    (route,) = vars(net)["_routes"].values()
+    assert route.suits(1)
+    tiny = {name: 1e-200 * own for name, own in weights.items()}
+    for _ in range(3):
+        expected = np.logaddexp.reduce(hmm_forward([0] * 400)) + 2 * np.log(1e-200)
+        close(ep.log_evidence(net, case, likelihoods=tiny), expected)
+    assert not route.suits(1)

@@ -1,3 +1,4 @@
+import gc
 import random
 import subprocess
 import sys
@@ -165,3 +166,16 @@ def test_tables_that_keep_going_row_by_row_earn_one_plan():
     assert choices[0]
     assert not choices[-1]
     assert choices == sorted(choices, reverse=True)
+
+
+@pytest.mark.parametrize("is_on", [False, True])
+def test_planning_leaves_the_garbage_collector_as_it_was(is_on, planned):
+    (gc.enable if is_on else gc.disable)()
+    try:
+        ep.marginals(chain(7))
+        with pytest.raises(ep.TooLargeError):
+            ep.marginals(grid(70))
+        assert planned
+        assert gc.isenabled() == is_on
+    finally:
+        gc.enable()

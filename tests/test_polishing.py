@@ -109,7 +109,7 @@ def test_published_networks(name, missing):
 
 def test_use_brings_a_shorter_tape(monkeypatch):
     """Everything above a lone finding is linear in its few states."""
-    monkeypatch.setattr("einpgm.queries.runner._SECONDS_TO_LOAD_POLISHING", 0)
+    monkeypatch.setattr("einpgm.queries.runner._SECONDS_TO_LOAD_A_KERNEL", 0)
     rng, cpts = np.random.default_rng(0), []
     for k, size in enumerate([30] * 5 + [3]):
         cpts.append(ep.CPT(f"v{k}", range(size), rng.dirichlet([1] * size, [30][:k]), [f"v{k - 1}"][:k]))

@@ -7,6 +7,7 @@ import graphlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from einpgm.machine import without_collector
 from einpgm.model import Structure
 from einpgm.planning.derivatives import adjoints, dependents
 from einpgm.planning.expression import Operand, Question
@@ -14,6 +15,7 @@ from einpgm.planning.program import Axes, Builder, Op, Program
 from einpgm.planning.tree import Tree
 
 
+@without_collector()
 def lower(structure: Structure, question: Question, operands: list[Operand], tree: Tree) -> Program:
     writer = _Writer(structure, question, tree)
     writer.nodes += map(writer.operand, operands)

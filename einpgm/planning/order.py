@@ -10,6 +10,7 @@ import opt_einsum
 from opt_einsum import paths
 
 from einpgm.errors import QueryError, TooLargeError
+from einpgm.machine import without_collector
 from einpgm.planning.elimination import HOPELESS, min_fill, tree_of
 from einpgm.planning.regrouping import SECONDS_PER_TRY, regrouped
 from einpgm.planning.tree import Einsum, Tree
@@ -121,6 +122,7 @@ def _pairs(tree: Tree) -> int:
 
 
 @lru_cache(maxsize=2)  # a rough cost is often followed by a search
+@without_collector()
 def _eliminate(einsum: Einsum, first: Sequence[int] = ()) -> tuple[Tree, float]:
     order, effort = min_fill(einsum, first=first)
     if order is None:

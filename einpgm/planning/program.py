@@ -8,6 +8,8 @@ from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from einpgm.machine import without_collector
+
 Axes = tuple[int, ...]
 LOOKUP_COST = 8  # of one entry from a constant table, in terms
 
@@ -120,6 +122,7 @@ class Program:
         return places
 
     @cached_property
+    @without_collector()
     def last_read(self) -> list[tuple[int, ...]]:
         """For each step, the results that nothing reads after it."""
         last = list(range(len(self.steps)))

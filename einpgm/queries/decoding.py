@@ -11,7 +11,7 @@ import numpy as np
 from einpgm.arrays import Array, is_jax, is_traced
 from einpgm.errors import QueryError
 from einpgm.evidence.frames import Origin
-from einpgm.model import Model
+from einpgm.model import BayesianNetwork, Model
 from einpgm.queries.answer import Answer
 from einpgm.queries.dispatch import answer, check_possible
 from einpgm.queries.limits import check_result_fits
@@ -19,6 +19,7 @@ from einpgm.queries.partitions import by_partition, is_partitioned
 from einpgm.queries.request import Names, Options, Request, request_of
 from einpgm.queries.shortcuts import shortcut
 from einpgm.queries.states import Assignment, Samples
+from einpgm.queries.stock import next_draw
 
 _MASK_ENTRIES = 1 << 22  # that top_k holds at once
 
@@ -120,6 +121,14 @@ def sample(
     `seed` is anything that `numpy.random.default_rng` takes, or a JAX key.
     """
     _check_count(n, "n")
+    if (
+        n == 1
+        and seed is evidence is targets is None
+        and not options
+        and type(model) is BayesianNetwork
+        and not model._jax_tables
+    ):
+        return next_draw(model, sample)
     drawn: dict[tuple[int, int], Array] = {}
 
     def noise(shape: tuple[int, int]) -> Array:

@@ -24,7 +24,9 @@ class Route:
 
     def suits(self, rows: int) -> bool:
         """The narrow engine slows down if the rows come to observe less, or to underflow."""
-        return rows == 1 and self.engine.row_seconds < 2 * self.row_seconds if self.alone else rows < self.most_rows
+        if not self.alone:
+            return rows < self.most_rows
+        return rows == 1 and self.engine.footprint.row_seconds < 2 * self.row_seconds
 
     def run(self, feed: Feed, rows: int) -> tuple[np.ndarray, bool]:
         program = self.plan.program

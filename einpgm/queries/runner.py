@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from einpgm import machine
-from einpgm.engines import dense, narrow
+from einpgm.engines import dense
 from einpgm.engines.base import LANES, Engine, Feed, Footprint
+from einpgm.engines.narrow import costs
 from einpgm.errors import TooLargeError
 from einpgm.planning import Op, Program
 from einpgm.planning.program import LOOKUP_COST
@@ -58,24 +59,28 @@ class Runner:
     def building_seconds(self) -> float:
         return 4e-5 * len(self.program.steps) + 1e-8 * (1 + self.density) * self.terms
 
+    @cached_property
+    def least_narrow(self) -> Footprint:
+        return costs.footprint(self.program)
+
     def tape_seconds(self, rows: int, limit: int) -> float:
         """Until it is built, a guess."""
-        own = (
-            self.tape.footprint
-            if self.tape
-            else Footprint(0, 1, 8, 2e-5, 1e-9 + 1.5e-10 * self.row_terms * self.density)
-        )
-        if own.least_bytes > limit or (self.tape is None and (limit <= self.tape_needs or self.terms >= _MOST_TERMS)):
+        if self.tape is None and (limit <= self.tape_needs or self.terms >= _MOST_TERMS):
             return math.inf
-        return own.seconds(rows, limit) if rows >= LANES else min(_SINGLE_LANE * rows, LANES) * own.row_seconds + 2e-5
+        guess = 1e-9 + 1.5e-10 * self.row_terms * self.density
+        own = self.tape.footprint if self.tape else Footprint(0, 1, 8, 2e-5, guess)
+        if own.least_bytes > limit:
+            return math.inf
+        few = own.chunk_seconds + min(_SINGLE_LANE * rows, LANES) * own.row_seconds
+        return few if rows < LANES else own.seconds(rows, limit)
 
     def tape_repays(
-        self, rows: int, limit: int, commit: bool = True, turns: float = 1, rival: float = math.inf
+        self, rows: int, limit: int, commit: bool = True, turns: float = 1, on_narrow: float = math.inf
     ) -> bool:
         """Like renting skis: build the tape once doing without it has cost as much as building it."""
-        saving = turns * max(0, min(self.footprint.seconds(rows, limit), rival) - self.tape_seconds(rows, limit))
-        if rival < math.inf and self.building_seconds < _SECONDS_TO_TRY_A_TAPE:  # the guess can be ten times too high
-            saving = max(saving, rival)
+        saving = turns * max(0, min(self.footprint.seconds(rows, limit), on_narrow) - self.tape_seconds(rows, limit))
+        if on_narrow < math.inf and self.building_seconds < _SECONDS_TO_TRY_A_TAPE:
+            saving = max(saving, on_narrow)  # the guess can be ten times too high
         repays = self.lost + saving > self.building_seconds + max(0, _loading("tape.engine") - Runner.idle)
         if commit:
             Runner.idle += saving if self.lost > self.building_seconds else 0
@@ -84,41 +89,36 @@ class Runner:
 
     def narrow_seconds(self, feed: Feed, rows: int, limit: int) -> float:
         """It builds the engine, and may try some of the rows."""
-        if self.footprint.least_bytes > limit:
+        if self.least_narrow.least_bytes > limit:
             return math.inf
-        with self._lock:
-            if self.narrow is None:
-                from einpgm.engines.narrow.engine import Narrow
+        from einpgm.engines.narrow.engine import Narrow
 
-                self.narrow = Narrow(self.program, self.tables, self._dense)
-            if self.narrow.footprint.least_bytes > limit:
-                return math.inf
+        with self._lock:
+            self.narrow = self.narrow or Narrow(self.program, self.tables)
             self.narrow.survey(feed, rows)
         return self.narrow.footprint.seconds(rows, limit)
 
     def _narrow_repays(self, rows: int, limit: int) -> bool:
-        """Whether it could beat the others if the rows left next to nothing possible. A lone row never loads it."""
-        least = Footprint(0, 1, 8, 0, narrow.SECONDS_PER_ROW + narrow.SECONDS_PER_STEP * len(self.program.steps))
+        """Whether it might halve the time. One row alone never loads it."""
         tape = self.tape_seconds(rows, limit) + (0 if self.tape else self.building_seconds)
-        saving = min(self.footprint.seconds(rows, limit), tape) / 2 - least.seconds(rows, limit)
+        saving = min(self.footprint.seconds(rows, limit), tape) / 2 - self.least_narrow.seconds(rows, 1 << 62)
         Runner.idle_narrow += max(0, saving)
         return saving > 0 and Runner.idle_narrow - saving * (rows == 1) >= _loading("narrow.engine")
 
     def engine(self, backend: str, rows: int, limit: int, turns: float = 1, feed: Feed | None = None) -> Engine:
         """For so many rows, `turns` times over. Given their `feed`, it may be the narrow one."""
         with self._lock:
-            seconds = self.footprint.seconds(rows, limit) if self.footprint.least_bytes <= limit else math.inf
-            rival = math.inf
-            if backend == "auto" and feed and (self.narrow or self._narrow_repays(rows, limit)):
-                rival = self.narrow_seconds(feed, rows, limit)
+            on_dense = self.footprint.seconds(rows, limit) if self.footprint.least_bytes <= limit else math.inf
+            may_narrow = backend == "auto" and (self.narrow or (feed and self._narrow_repays(rows, limit)))
+            on_narrow = self.narrow_seconds(feed, rows, limit) if feed and may_narrow else math.inf
             if self.tape is None and self.tape_seconds(rows, limit) < math.inf:
-                may_build = backend == "auto" and seconds < math.inf
-                if backend == "numba" or (may_build and self.tape_repays(rows, limit, True, turns, rival)):
+                may_build = backend == "auto" and on_dense < math.inf
+                if backend == "numba" or (may_build and self.tape_repays(rows, limit, True, turns, on_narrow)):
                     self.tape, self.tape_needs = _tape(self.program, self.tables, limit), limit
-            to_beat = {"auto": min(seconds, rival), "numba": math.inf, "numpy": 0}[backend]
+            to_beat = {"auto": min(on_dense, on_narrow), "numba": math.inf, "numpy": 0}[backend]
             if self.tape is not None and self.tape_seconds(rows, limit) < to_beat:
                 return self.tape
-            if rival < seconds:
+            if on_narrow < on_dense:
                 return self.narrow
             check_fits(self.footprint, self.setup_seconds, limit)
             if backend == "numba":
@@ -126,10 +126,6 @@ class Runner:
                     f"A tape of up to {self.terms:.2g} terms does not fit in {size_text(limit)}."
                     " Use backend='auto', which runs large steps densely, or raise memory_limit."
                 )
-            return self._dense()
-
-    def _dense(self) -> Engine:
-        with self._lock:
             engine = self.dense = self.dense or dense.Dense(self.program, self.tables)
             return engine
 
@@ -150,7 +146,7 @@ class Runner:
     @property
     def held_bytes(self) -> int:
         held = [engine.footprint for engine in (self.dense, self.tape) if engine]
-        own = self.narrow.held_bytes if self.narrow else 0
+        own = self.least_narrow.shared_bytes if self.narrow else 0
         return own + sum(each.shared_bytes + machine.cores() * each.thread_bytes for each in held)
 
 
