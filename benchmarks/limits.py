@@ -9,6 +9,7 @@ import numpy as np
 import einpgm as ep
 from benchmarks import batches, workloads
 from benchmarks.report import print_table, steady, warm_up
+from einpgm.engines.tape import lanes
 
 
 @numba.njit(fastmath=True)
@@ -20,12 +21,19 @@ def dot(x, y, times):
     return total
 
 
-def main():
-    from threadpoolctl import threadpool_limits
+@numba.njit
+def in_registers(width, x, times):
+    """Each lane is a chain of its own, so that none waits for another."""
+    total = lanes.read(width, x, 0)
+    for _ in range(times):
+        total = lanes.plus(lanes.scale(total, x[0]), lanes.literal(width, x[1]))
+    lanes.put(x, len(width), total)
 
-    os.environ["EINPGM_THREADS"], square = "1", np.ones((1024, 1024))
-    with threadpool_limits(1):
-        limits = {"multiply-adds in registers (BLAS)": 2**30 / steady(lambda: square @ square) / 1e9}
+
+def main():
+    os.environ["EINPGM_THREADS"], x = "1", np.random.default_rng(0).random(256)
+    calls = [partial(in_registers, lanes.prototype(width, False), x, 2**30 // width) for width in (32, 48, 96)]
+    limits = {"multiply-adds in registers": 2**30 / min(map(steady, calls)) / 1e9}
     for size in 16 << 10, 256 << 10, 8 << 20, 256 << 20:
         x, y, times = np.ones(size // 16), np.ones(size // 16), (1 << 30) // size
         dot(x, y, 1)

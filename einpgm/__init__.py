@@ -47,7 +47,7 @@ if TYPE_CHECKING:  # see _LAZY
 
 _pytrees.register_when_possible()
 
-__version__ = "0.2.1"
+__version__ = "0.2.2"
 
 __all__ = [
     "CPT",

@@ -179,3 +179,11 @@ def test_planning_leaves_the_garbage_collector_as_it_was(is_on, planned):
         assert gc.isenabled() == is_on
     finally:
         gc.enable()
+
+
+def test_a_table_with_no_plan_of_its_own_keeps_going_row_by_row():
+    names = [f"v{i}" for i in range(70)]
+    pairs = [ep.Factor(pair, [[1, 2], [3, 1]]) for pair in combinations(names, 2)]
+    model = ep.MarkovNetwork(dict.fromkeys(names, (0, 1)), pairs)
+    request = request_of(model, ep.Codes(-np.eye(70, dtype=int), names), "marginals", None, {})
+    assert all(is_better_apart(request) for _ in range(2))

@@ -47,11 +47,16 @@ net = ep.BayesianNetwork([ep.CPT(f"c{i}", [0, 1], [0.5, 0.5]) for i in range(60)
 ep.sample(net, 1)
 if os.fork():
     os.wait()
-print(ep.sample(net, 1).codes.tobytes().hex())
+print(*(ep.sample(net, n).codes.tobytes().hex() for n in (2, 1)))
 """
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
 def test_a_forked_process_has_draws_of_its_own():
-    child, parent = subprocess.check_output([sys.executable, "-c", FORKED]).split()
-    assert child != parent
+    assert len(set(subprocess.check_output([sys.executable, "-c", FORKED]).split())) == 4
+
+
+@pytest.mark.parametrize("count", [0, 5000])
+def test_any_number_of_variables(count):
+    net = coins(count)
+    assert {ep.sample(net, 1).codes.shape for _ in range(3)} == {(1, count)}

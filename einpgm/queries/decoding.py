@@ -19,7 +19,7 @@ from einpgm.queries.partitions import by_partition, is_partitioned
 from einpgm.queries.request import Names, Options, Request, request_of
 from einpgm.queries.shortcuts import shortcut
 from einpgm.queries.states import Assignment, Samples
-from einpgm.queries.stock import next_draw
+from einpgm.queries.stock import next_draw, unseeded
 
 _MASK_ENTRIES = 1 << 22  # that top_k holds at once
 
@@ -120,15 +120,10 @@ def sample(
 
     `seed` is anything that `numpy.random.default_rng` takes, or a JAX key.
     """
-    _check_count(n, "n")
-    if (
-        n == 1
-        and seed is evidence is targets is None
-        and not options
-        and type(model) is BayesianNetwork
-        and not model._jax_tables
-    ):
+    is_bare = seed is evidence is targets is None and not options
+    if is_bare and type(n) is int and n == 1 and type(model) is BayesianNetwork and not model._jax_tables:
         return next_draw(model, sample)
+    _check_count(n, "n")
     drawn: dict[tuple[int, int], Array] = {}
 
     def noise(shape: tuple[int, int]) -> Array:
@@ -172,7 +167,7 @@ def _uniform(seed: Any, shape: tuple[int, int]) -> Array:
 
         return jax.random.uniform(seed, shape)
     try:
-        return np.random.default_rng(seed).random(shape)
+        return (unseeded() if seed is None else np.random.default_rng(seed)).random(shape)
     except (TypeError, ValueError) as error:
         raise QueryError(f"seed={seed!r} is neither a seed that NumPy takes nor a JAX key: {error}") from None
 

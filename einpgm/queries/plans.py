@@ -123,7 +123,8 @@ def _has_earned_a_plan(request: Request, apart: float) -> bool:
     structure, question = request.model._structure, request.question
     stream = _stream(structure, question)
     stream.seconds_apart += apart
-    if stream.seconds_apart < 2:
+    rough = rough_cost(structure, question)
+    if request.backend != "auto" or rough == math.inf or stream.seconds_apart < 1.5 + min(1e-9 * rough, 12):
         return False
     plan = fixed_plan(structure, question, None, 128)
     if narrow_seconds(request, plan) < apart:

@@ -11,6 +11,7 @@ from einpgm.queries.request import Request
 
 _QUICK = 2e-5  # seconds for a row, in a batch; a slower plan goes the long way, which may find a better one
 _BRIEF = 1e-4  # the same for all the rows of a call, once they fill the tape's lanes
+_LIGHT = 1 << 24  # bytes of a narrow engine, which its route keeps alive
 _MOST = 32
 
 
@@ -64,7 +65,7 @@ def known_route(request: Request) -> Route | None:
 
 def remember(request: Request, plan: Plan, engine: Any, alone: bool = False) -> None:
     """A plan for another question than the request's is a general one, which serves any pattern that it covers."""
-    if alone or engine.footprint.row_seconds < _QUICK:
+    if engine.footprint.shared_bytes < _LIGHT if alone else engine.footprint.row_seconds < _QUICK:
         routes = _routes(request)
         if len(routes) >= _MOST:
             routes.clear()

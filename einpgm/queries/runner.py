@@ -21,7 +21,7 @@ from einpgm.queries.limits import check_fits, size_text
 _MOST_TERMS = 1e9  # that are worth lowering in the hope that most are zero
 _SECONDS_TO_LOAD_NUMBA = 0.8
 _SECONDS_TO_LOAD_A_KERNEL = 0.2
-_SECONDS_TO_TRY_A_TAPE = 0.3
+_CHEAP = 0.3  # seconds to build a tape
 _ROWS_TO_POLISH = 12_000
 _ROWS_TO_UNROLL = 4_000_000
 _SINGLE_LANE = 7  # rows of a block that take as long as one row alone
@@ -78,9 +78,9 @@ class Runner:
         self, rows: int, limit: int, commit: bool = True, turns: float = 1, on_narrow: float = math.inf
     ) -> bool:
         """Like renting skis: build the tape once doing without it has cost as much as building it."""
-        saving = turns * max(0, min(self.footprint.seconds(rows, limit), on_narrow) - self.tape_seconds(rows, limit))
-        if on_narrow < math.inf and self.building_seconds < _SECONDS_TO_TRY_A_TAPE:
-            saving = max(saving, on_narrow)  # the guess can be ten times too high
+        # A cheap tape does not wait for the narrow engine to fall behind it: the guess can be ten times too high.
+        without = min(self.footprint.seconds(rows, limit), math.inf if self.building_seconds < _CHEAP else on_narrow)
+        saving = turns * max(0, without - self.tape_seconds(rows, limit))
         repays = self.lost + saving > self.building_seconds + max(0, _loading("tape.engine") - Runner.idle)
         if commit:
             Runner.idle += saving if self.lost > self.building_seconds else 0

@@ -12,4 +12,4 @@ def footprint(program: Program) -> Footprint:
     whole, steps = dense.footprint(program)[0], len(program.steps) + len(program.outputs)
     held = 8 * sum(map(program.size, program.tables.values())) + 160 * steps
     own = whole.shared_bytes + 2 * whole.row_bytes + 128 * steps
-    return Footprint(held, own, 8 * program.input_starts[-1] + 8, 1e-5, 2.5e-5 + 9e-8 * steps)
+    return Footprint(held, own, 8 * program.input_starts[-1] + 8, 1e-5, 4e-5 + 9e-8 * steps)

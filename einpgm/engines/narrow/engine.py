@@ -15,6 +15,7 @@ from einpgm.planning.program import Program
 _TRIED = 16  # rows of a large table
 _RECENT = 256  # rows whose time stands for that of the next
 _LONG = 20  # times as long as going through its steps, for a row to be split
+_LONGEST = 2  # seconds for a row, since Ctrl-C cannot stop one
 
 
 class Narrow:
@@ -72,7 +73,7 @@ class Narrow:
             row = row_for(self.steps)
         terms, entries = bounds.prepare(self.steps, row, inputs)
         least, seconds, room = self.least.row_seconds, costs.SECONDS_PER_TERM * terms, self.least.thread_bytes // 8
-        out, fits = None, seconds < 2 * self.dense_seconds and entries <= room
+        out, fits = None, seconds < min(2 * self.dense_seconds, _LONGEST) and entries <= room
         if fits and seconds > _LONG * least and (axis := self._axis_to_split(row, inputs)) is not None:
             states = range(row.lows[axis], row.lows[axis] + row.counts[axis])
             seconds /= (threads := min(cores(), len(states)))
