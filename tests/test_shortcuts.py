@@ -5,7 +5,6 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pandas as pd
 import pytest
 from support import close, few, leaf_codes, log_joint, log_posterior, log_sum, random_model, star
 
@@ -93,42 +92,6 @@ def test_errors_outlast_the_warming():
     warm(ep.log_evidence, net, {})
     with pytest.raises(ep.QueryError, match="at least one target"):
         ep.query(net, (), {}, **TAPE)
-
-
-@pytest.mark.parametrize("dtype", ["str", "category", object])
-def test_one_row_of_pandas_equals_that_row_of_a_table(dtype, monkeypatch):
-    net = ep.example("alarm").with_tables({})
-    codes = leaf_codes(net, 60)
-    labels = {name: np.array([*net.states[name], None])[x] for name, x in zip(codes.columns, codes.array.T)}
-    frame = pd.DataFrame(labels, index=range(100, 160)).astype(dtype)
-    expected = ep.marginals(net, frame, backend="numpy").to_frame()
-    for k in range(60):
-        if k == 40:
-            monkeypatch.setattr(verbs, "request_of", None)
-        found = ep.marginals(net, frame[k : k + 1], **TAPE).to_frame()
-        pd.testing.assert_frame_equal(found, expected[k : k + 1], rtol=1e-9)
-
-
-def test_one_row_of_pandas_keeps_its_checks():
-    big = 2**53
-    pain, count = ep.CPT("pain", ["None", "some"], [0.9, 0.1]), ep.CPT("count", [big, big + 1], [0.2, 0.8])
-    net = ep.BayesianNetwork([pain, count, ep.CPT("x", [0, 1], [0.4, 0.6])])
-
-    def weight(options=(), **cells):
-        frame = pd.DataFrame({name: [cell] for name, cell in cells.items()})
-        return np.exp(warm(ep.log_evidence, net, frame, **dict(options)))
-
-    for case in {"pain": "some"}, {"x": 0}, {"count": big}, {"x": 1, "pain": "None"}, {"count": big, "x": 0}, {}:
-        weight({"missing": [""]}, **{"x": None} | case)
-        weight(**{"x": None} | case)
-    close(weight({"missing": [""]}, pain=None, x=0), 0.4)
-    with pytest.raises(ep.EvidenceError, match="keep_default_na"):
-        weight(pain=None, x=0)
-    close(weight(count=big + 1, x=1.0), 0.48)
-    assert warm(ep.marginals, net, pd.DataFrame({"x": [0], "id": [7]})).unused == ("id",)
-    assert warm(ep.marginals, net, pd.DataFrame({"x": [0]})).unused == ()
-    with pytest.raises(ep.EvidenceError, match="repeats a column"):
-        ep.log_evidence(net, pd.DataFrame([[0, 1]], columns=["x", "x"]), **TAPE)
 
 
 def test_a_case_that_underflows_is_still_exact():

@@ -115,7 +115,8 @@ class Runner:
                 may_build = backend == "auto" and on_dense < math.inf
                 if backend == "numba" or (may_build and self.tape_repays(rows, limit, True, turns, on_narrow)):
                     self.tape, self.tape_needs = _tape(self.program, self.tables, limit), limit
-            to_beat = {"auto": min(on_dense, on_narrow), "numba": math.inf, "numpy": 0}[backend]
+            # In a close race the tape wins: its time is better known, and it improves with use.
+            to_beat = {"auto": min(on_dense, 1.5 * on_narrow), "numba": math.inf, "numpy": 0}[backend]
             if self.tape is not None and self.tape_seconds(rows, limit) < to_beat:
                 return self.tape
             if on_narrow < on_dense:
