@@ -17,8 +17,8 @@ def compiled(function: Callable[..., Any]) -> Any:
 
     The function cannot allocate, so its arrays need no reference counts, which are slow.
     """
-    # Numba's cache only watches the function's own file, but the code that it inlines lives beside it.
-    function.__qualname__ += _digest(Path(function.__code__.co_filename).parent)
+    # Numba's cache only watches the function's own file, but the code that it inlines lives in the same layer.
+    function.__qualname__ += _digest(Path(__file__).parent / function.__module__.split(".")[1])
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
     try:
         return numba.njit(cache=True, **options)(function)
@@ -28,4 +28,4 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 @cache
 def _digest(folder: Path) -> str:
-    return f"_{zlib.crc32(b''.join(file.read_bytes() for file in sorted(folder.glob('*.py')))):08x}"
+    return f"_{zlib.crc32(b''.join(file.read_bytes() for file in sorted(folder.rglob('*.py')))):08x}"

@@ -1,4 +1,4 @@
-"""A program as arrays, and the loops that go through a step's entries within one row's bounds."""
+"""A program as arrays, and where its values lie within one row's bounds."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -25,7 +25,7 @@ from einpgm.engines.tape.unrolling import Unrolled
 from einpgm.planning.program import LOOKUP_COST, Program
 
 _FEW_SLOTS = 1 << 14  # which stay in cache with twice the lanes
-_FEW_TERMS = 8192  # whose machine code the processor fetches faster than the kernel runs them
+_FEW_TERMS = 1 << 14  # which take about five seconds to unroll
 _PADDING = 10_000  # terms of a single lane that take as long as padding a block
 
 
