@@ -155,10 +155,14 @@ class Plain:
                 b.store(x, address, align=8)
 
     def gather(self, array: Any, index: Any, stride: Any) -> Value:
+        return self.picked(array, index, lambda lane: self.b.mul(lane, stride))
+
+    def picked(self, array: Any, start: Any, offset: Callable[[Any], Any]) -> Value:
+        """For each lane, the entry that lies so far after `start`."""
         b, x = self.b, self.floats(None)
         for lane in map(_INT, range(self.width)):
-            x = b.insert_element(x, b.load(b.gep(array, [b.add(index, b.mul(lane, stride))])), lane)
-        return x
+            x = b.insert_element(x, b.load(b.gep(b.gep(array, [start]), [offset(lane)])), lane)
+        return self.lift(x)
 
     def put(self, array: Any, index: Any, x: Value) -> None:
         self.b.store(x, self.at(array, index), align=8)
@@ -187,11 +191,8 @@ class Plain:
         b.store(total, address, align=8)
 
     def lookup(self, array: Any, start: Any, position: Value) -> Value:
-        b, x = self.b, self.floats(None)
-        index = b.fptosi(self.plain(position), ir.VectorType(ir.IntType(32), self.width))
-        for lane in map(_INT, range(self.width)):
-            x = b.insert_element(x, b.load(b.gep(b.gep(array, [start]), [b.extract_element(index, lane)])), lane)
-        return self.lift(x)
+        index = self.b.fptosi(self.plain(position), ir.VectorType(ir.IntType(32), self.width))
+        return self.picked(array, start, lambda lane: self.b.extract_element(index, lane))
 
     def allows(self, code: Value, state: Any) -> Value:
         b, code = self.b, self.plain(code)
