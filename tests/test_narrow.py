@@ -55,6 +55,7 @@ def test_a_row_that_is_split_has_the_same_best_score(seed, narrowing, monkeypatc
     splits, best = [], splitting.best
     monkeypatch.setattr("einpgm.engines.narrow.engine._LONG", 0)
     monkeypatch.setattr(splitting, "_SHARE", 0)
+    monkeypatch.setattr(splitting, "_MOST_STATES", 20)
     monkeypatch.setattr(splitting, "best", lambda *args: splits.append(out := best(*args)) or out)
     net = banded(seed)
     codes = ep.Codes(quarters(net, 12, seed).array[:, -3:], net.variables[-3:])
@@ -64,6 +65,19 @@ def test_a_row_that_is_split_has_the_same_best_score(seed, narrowing, monkeypatc
         given = {name: codes.array[:, k] for k, name in enumerate(codes.columns)} | dict(zip(found, found.codes.T))
         close(ep.log_evidence(net, ep.Codes(np.stack([*given.values()], 1), given), backend="numpy"), found.log_score)
     assert any(out is not None for out in splits)
+
+
+@pytest.mark.parametrize(("states", "splits"), [(5, 1), (300, 0)])
+def test_only_an_axis_with_few_states_is_split(states, splits):
+    """The work that lacks the axis is done again for each."""
+    sizes = {"hub": states, **{f"v{k}": 200 for k in range(3)}}
+    factors = [ep.Factor(["hub", name], np.ones((states, 200))) for name in list(sizes)[1:]]
+    model = ep.MarkovNetwork({name: range(size) for name, size in sizes.items()}, factors)
+    program = make_plan(model._structure, Question("map", tuple(range(4))), None, Race(0)).program
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(splitting, "_SHARE", 0.3)
+        axes = splitting.axes_to_split(program, steps_of(program, model._concrete_tables()), np.empty(0))
+    assert [program.sizes[axis] for axis in axes] == [states] * splits
 
 
 def test_a_finding_bounds_the_states_of_distant_variables():

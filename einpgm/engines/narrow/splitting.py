@@ -13,6 +13,7 @@ from einpgm.machine import in_threads
 from einpgm.planning.program import Op, Program
 
 _SHARE = 0.8  # of the work that must have the axis, since the rest is repeated
+_MOST_STATES = 10  # which is how often it is repeated
 _CANDIDATES = 8
 
 
@@ -23,6 +24,7 @@ def axes_to_split(program: Program, steps: Steps, inputs: np.ndarray) -> list[in
         if step.op in (Op.SUM, Op.MAX):
             work.update(dict.fromkeys({axis for arg in step.args for axis in program.steps[arg].axes}, terms))
     chosen = {program.steps[step.args[0]].axes[0] for step in program.steps if step.op is Op.ARGMAX}
+    chosen = {axis for axis in chosen if program.sizes[axis] <= _MOST_STATES}
 
     def left(axis: int) -> int:
         own = _fixing(steps, axis)
