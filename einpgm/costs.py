@@ -33,6 +33,10 @@ BUILDING_TAPE_TERM = 1e-8
 POLISHING_ROWS = 12_000  # that take as long to run as a tape takes to polish
 UNROLLING_ROWS = 4_000_000  # and to unroll
 
+# Generated code, for each row, in float32
+GENERATED_TERM = 3e-11
+GENERATED_ENTRY = 1e-10
+
 # The narrow engine
 NARROW_ROW = 2e-5
 NARROW_STEP = 9e-8

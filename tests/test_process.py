@@ -93,7 +93,7 @@ def test_without_numbas_compiler():
 
 @posix
 def test_a_damaged_cache_or_a_full_disk_only_costs_time(tmp_path):
-    code = "from einpgm.backends.numba.flags import alarms; print(alarms() > 0)"
+    code = "from einpgm.backends.machine_code import alarms; print(alarms() > 0)"
     assert run(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["True"]
     (index,) = tmp_path.rglob("*.nbi")
     index.write_bytes(b"")

@@ -44,8 +44,11 @@ def contract(bound: Array, *arguments: Array, function: Function, settings: Sett
 
 def _results(loop: Loop, bound: Array, starts: Array, lengths: Array, *arguments: Array) -> list[Array]:
     runner = loading.load("einpgm.backends.loops.runner").runner_of(loop)
-    results = runner(len(bound), concrete(starts), concrete(lengths), list(map(concrete, arguments)))
-    return [torch.from_numpy(x).to(bound.device) for x in results]
+    results = [torch.empty(shape, dtype=bound.dtype, device="cpu") for shape in loop.shapes(len(bound), len(starts))]
+    runner(
+        concrete(starts), concrete(lengths), list(map(concrete, arguments)), list(map(concrete, results)), len(bound)
+    )
+    return [x.to(bound.device) for x in results]
 
 
 @cache

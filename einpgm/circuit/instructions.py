@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba.core import cgutils
 
 _DOUBLE, _INT = ir.DoubleType(), ir.IntType(64)
 _FUSE = ("contract",)  # the other fast-math flags would break infinities and NaN
-_WHOLE = 2.0**52  # adding it leaves a small whole number in the low bits
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # a whole number times the first is exact
-_ROOT_HALF = 0x3FE6A09E667F3BCD  # its bits
 
 SUM_LANES = 4
 LINE = 8  # floats in a cache line
@@ -21,12 +18,31 @@ UNROLLED = ir.FunctionType(ir.VoidType(), [_DOUBLE.as_pointer(), _INT, _INT] * 2
 Value = Any  # a vector if plain, a pair of vectors if wide
 
 
+class Precision(NamedTuple):
+    """A floating-point format, with the constants of its logarithm and exponential."""
+
+    type: ir.Type
+    bits: int
+    fraction_bits: int
+    bias: int
+    root_half: int  # its bits
+    ln2: tuple[float, float]  # a sum, whose first part gives an exact product with any exponent
+    log_terms: int
+    exp_terms: int
+
+
+FLOAT64 = Precision(_DOUBLE, 64, 52, 1023, 0x3FE6A09E667F3BCD, (0.6931471803691238, 1.9082149292705877e-10), 11, 14)
+FLOAT32 = Precision(ir.FloatType(), 32, 23, 127, 0x3F3504F3, (0.693359375, -2.12194440e-4), 5, 8)
+
+
 class Plain:
     """Emits the instructions of each operation."""
 
-    def __init__(self, builder: Any, width: int) -> None:
-        self.b, self.width = builder, width
-        self.floats, self.ints = ir.VectorType(_DOUBLE, width), ir.VectorType(_INT, width)
+    def __init__(self, builder: Any, width: int, precision: Precision = FLOAT64) -> None:
+        self.b, self.width, self.precision = builder, width, precision
+        self.floats, self.ints = ir.VectorType(precision.type, width), ir.VectorType(ir.IntType(precision.bits), width)
+        self.bias, self.fraction_bits = float(precision.bias), precision.fraction_bits
+        self.rounder = 2.0**precision.fraction_bits  # adding it leaves a small whole number in the low bits
 
     def constant(self, value: float) -> Any:
         return (self.floats if isinstance(value, float) else self.ints)([value] * self.width)
@@ -36,8 +52,8 @@ class Plain:
         return self.b.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), self.width)(None))
 
     def call(self, name: str, x: Any) -> Any:
-        kind = ir.FunctionType(self.floats, [self.floats])
-        return self.b.call(cgutils.get_or_insert_function(self.b.module, kind, f"llvm.{name}.v{self.width}f64"), [x])
+        kind, name = ir.FunctionType(self.floats, [self.floats]), f"llvm.{name}.v{self.width}f{self.precision.bits}"
+        return self.b.call(cgutils.get_or_insert_function(self.b.module, kind, name), [x])
 
     def at(self, array: Any, index: Any) -> Any:
         return self.b.bitcast(self.b.gep(array, [index]), self.floats.as_pointer())
@@ -72,10 +88,10 @@ class Plain:
         return x
 
     def load(self, array: Any, slot: Any) -> Value:
-        return self.b.load(self.slot(array, slot), align=8)
+        return self.b.load(self.slot(array, slot), align=self.precision.bits // 8)
 
     def store(self, array: Any, slot: Any, x: Value) -> None:
-        self.b.store(x, self.slot(array, slot), align=8)
+        self.b.store(x, self.slot(array, slot), align=self.precision.bits // 8)
 
     def scale(self, x: Value, c: Any) -> Value:
         return self.b.fmul(x, self.splat(c), flags=_FUSE)
@@ -94,13 +110,14 @@ class Plain:
 
     def power(self, exponent: Any) -> Any:
         """2 ** exponent, or 0 where that would be denormal or the exponent is NaN."""
-        biased = self.b.fadd(self.larger(exponent, self.constant(-1023.0)), self.constant(_WHOLE + 1023))
-        return self.b.bitcast(self.b.shl(self.b.bitcast(biased, self.ints), self.constant(52)), self.floats)
+        biased = self.b.fadd(self.larger(exponent, self.constant(-self.bias)), self.constant(self.rounder + self.bias))
+        bits = self.b.shl(self.b.bitcast(biased, self.ints), self.constant(self.fraction_bits))
+        return self.b.bitcast(bits, self.floats)
 
     def whole(self, small: Any) -> Any:
         """Small natural numbers as floats."""
-        biased = self.b.bitcast(self.b.or_(small, self.b.bitcast(self.constant(_WHOLE), self.ints)), self.floats)
-        return self.b.fsub(biased, self.constant(_WHOLE))
+        rounder = self.constant(self.rounder)
+        return self.b.fsub(self.b.bitcast(self.b.or_(small, self.b.bitcast(rounder, self.ints)), self.floats), rounder)
 
     def affine(self, x: Any, factor: Any, offset: Any) -> Any:
         factor = self.constant(factor) if isinstance(factor, float) else factor
@@ -114,28 +131,34 @@ class Plain:
 
     def log(self, x: Value) -> Value:
         """The C library has no vector form. With x = m * 2 ** e and m near one, ln m = 2 atanh((m - 1) / (m + 1))."""
-        b, one = self.b, self.constant(1.0)
-        bits = b.add(b.bitcast(x, self.ints), self.constant((1023 << 52) - _ROOT_HALF))
-        e = b.fsub(self.whole(b.lshr(bits, self.constant(52))), self.constant(1023.0))
-        m = b.bitcast(b.add(b.and_(bits, self.constant((1 << 52) - 1)), self.constant(_ROOT_HALF)), self.floats)
+        b, one, shift, root_half = self.b, self.constant(1.0), self.fraction_bits, self.precision.root_half
+        bits = b.add(b.bitcast(x, self.ints), self.constant((self.precision.bias << shift) - root_half))
+        e = b.fsub(self.whole(b.lshr(bits, self.constant(shift))), self.constant(self.bias))
+        m = b.bitcast(b.add(b.and_(bits, self.constant((1 << shift) - 1)), self.constant(root_half)), self.floats)
         s = b.fdiv(b.fsub(m, one), b.fadd(m, one))
-        series = b.fmul(s, self.polynomial(b.fmul(s, s), [2 / k for k in range(1, 23, 2)]))
-        odd = b.or_(
-            b.fcmp_unordered("<", x, self.constant(2.0**-1022)), b.fcmp_ordered("==", x, self.constant(math.inf))
-        )
-        return self.where_any(odd, lambda: self.call("log", x), self.affine(e, math.log(2), series))
+        series = b.fmul(s, self.polynomial(b.fmul(s, s), [2 / (2 * k + 1) for k in range(self.precision.log_terms)]))
+        return self.where_any(self.is_odd(x), lambda: self.odd_log(x), self.affine(e, math.log(2), series))
+
+    def is_odd(self, x: Any) -> Any:
+        """Whether it is anything but a normal, positive number."""
+        b, least = self.b, self.constant(2.0 ** (1 - self.bias))
+        return b.or_(b.fcmp_unordered("<", x, least), b.fcmp_ordered("==", x, self.constant(math.inf)))
+
+    def odd_log(self, x: Any) -> Any:
+        return self.call("log", x)
 
     def exp(self, x: Value) -> Value:
         """The power of two is applied in halves, which underflow and overflow as the whole should."""
         b, zero = self.b, self.constant(0.0)
         nothing = b.fcmp_ordered("==", x, self.constant(-math.inf))
         x = b.select(nothing, zero, x)
-        for side, bound in ("<", -1400.0), (">", 1400.0):
+        for side, bound in ("<", -1.36 * self.bias), (">", 1.36 * self.bias):
             x = b.select(b.fcmp_ordered(side, x, self.constant(bound)), self.constant(bound), x)
         n = self.call("floor", self.affine(x, 1 / math.log(2), self.constant(0.5)))
-        rest = self.affine(n, -_LN2_LOW, self.affine(n, -_LN2_HIGH, x))
+        high, low = self.precision.ln2
+        rest = self.affine(n, -low, self.affine(n, -high, x))
         half = self.call("floor", b.fmul(n, self.constant(0.5)))
-        series = self.polynomial(rest, [1 / math.factorial(k) for k in range(14)])
+        series = self.polynomial(rest, [1 / math.factorial(k) for k in range(self.precision.exp_terms)])
         return b.select(nothing, zero, b.fmul(b.fmul(series, self.power(half)), self.power(b.fsub(n, half))))
 
     def literal(self, c: Any) -> Value:
@@ -205,8 +228,8 @@ class Wide(Plain):
 
     def normal(self, x: Value) -> Value:
         b, (mantissa, exponent) = self.b, x
-        field = self.whole(b.lshr(b.bitcast(self.call("fabs", mantissa), self.ints), self.constant(52)))
-        shift = self.at_most(b.fsub(field, self.constant(1023.0)), 1022.0)
+        field = self.whole(b.lshr(b.bitcast(self.call("fabs", mantissa), self.ints), self.constant(self.fraction_bits)))
+        shift = self.at_most(b.fsub(field, self.constant(self.bias)), self.bias - 1)
         zero = b.fcmp_ordered("==", mantissa, self.constant(0.0))
         exponent = b.select(zero, self.constant(-math.inf), b.fadd(exponent, shift))
         return b.fmul(mantissa, self.power(b.fneg(shift))), exponent
@@ -220,11 +243,11 @@ class Wide(Plain):
         return self.normal((x, self.constant(0.0)))
 
     def plain(self, x: Value) -> Any:
-        return self.b.fmul(x[0], self.power(self.at_most(x[1], 1023.0)))
+        return self.b.fmul(x[0], self.power(self.at_most(x[1], self.bias)))
 
     def output(self, x: Value, logs: Any) -> Any:
         b, x = self.b, self.normal(x)
-        tiny = b.fcmp_ordered("<", x[1], self.constant(-1021.0))
+        tiny = b.fcmp_ordered("<", x[1], self.constant(2 - self.bias))
         tiny = b.and_(tiny, b.fcmp_ordered(">", x[0], self.constant(0.0)))
         return self.where_any(b.select(logs, tiny, tiny.type(None)), lambda: self.logs(x), self.plain(x))
 

@@ -15,7 +15,7 @@ from einpgm.program.function import Function, Group, by_row, continuing, pullbac
 from einpgm.program.signature import Name, Role
 from einpgm.program.steps import Builder, Op, Program
 
-_GUARD = 1e-278  # times a weight that is near the bottom of float32, it underflows float64
+LEAST_WEIGHT = 1e-30  # of a message that is not held as a log; it is near the bottom of float32
 
 
 class Kind(IntEnum):
@@ -41,6 +41,23 @@ class Loop:
         """The position of each carried argument, and that of its result."""
         each = ([k for k, kind in enumerate(kinds) if kind is Kind.CARRIED] for kinds in (self.arguments, self.results))
         return list(zip(*each))
+
+    @cached_property
+    def is_sweep(self) -> bool:
+        """Or else a static query. A sweep's first argument is each row's level."""
+        return any(x.role is Role.LEVEL for x in self.function.program.inputs)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether it is a derivative."""
+        return any(x.role in (Role.TANGENT, Role.COTANGENT) for x in self.function.program.inputs)
+
+    @cached_property
+    def raw_logs(self) -> list[int]:
+        """A sweep's log weights by row. An engine may take any number off a row of them, and add it to the level."""
+        inputs, spans = self.function.program.inputs, self.function.argument_spans
+        by_row = [k for k, kind in enumerate(self.arguments) if kind is Kind.ROW and self.is_sweep]
+        return [k for k in by_row if inputs[spans[k].start].role is Role.LOG_WEIGHTS]
 
     def shapes(self, rows: int, sequences: int) -> list[tuple[int, int]]:
         """Of the results."""
@@ -114,8 +131,8 @@ def _split(builder: Builder, steps: Sequence[int]) -> list[int]:
     return weights + logs
 
 
-def without_logs(function: Function) -> Function:
-    """For messages whose log weights are all zero. Its own are too, and its guard underflows if that will not do.
+def without_logs(function: Function, guard: float) -> Function:
+    """For messages whose log weights are all zero. Its own are too, and it also gives their weights times `guard`.
 
     The derivatives of `_split` hold for any way of splitting a number, so they need not know which was used.
     """
@@ -131,7 +148,7 @@ def without_logs(function: Function) -> Function:
     for k, i in enumerate(outputs):
         if steps[i].op is Op.LOG and steps[steps[i].args[0]].op is Op.ADD:
             new[k] = builder.add(Op.FILL, (), steps[i].axes, 0)
-    small = builder.add(Op.FILL, (), (), _GUARD)  # type: ignore[arg-type]
+    small = builder.add(Op.FILL, (), (), guard)  # type: ignore[arg-type]
     new[len(outputs) :] = [builder.contract([i, small]) for i in new[len(outputs) :]]
     return replace(function, program=builder.finish(new))
 

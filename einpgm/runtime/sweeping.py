@@ -41,7 +41,8 @@ def swept(
     repeat, rows, stride, kept, ends, has_answers = shape
     weights = [name for name in program.signature.spans if name[0] in WEIGHTS]
     shared, noise = arrays.shared(weights, rows), [name for name in program.signature.spans if name[0] is Role.NOISE]
-    groups = [[name] for name in weights if name not in shared] + [noise] * bool(noise)
+    raw_logs = [name for name in weights if name not in shared and name[0] is Role.LOG_WEIGHTS]  # see `Loop.raw_logs`
+    groups = [[name] for name in weights if name not in (*shared, *raw_logs)] + [noise] * bool(noise)
     coded = [v for v in program.signature.codes if v not in repeat.carried_codes]
     given = scaled(xp, recipe, arrays, coded, [names[:1] for names in groups], shared)
 
@@ -52,6 +53,7 @@ def swept(
         return xp.concatenate(split(stop_gradient(packed) if decodes else packed), 1)
 
     inputs: list[tuple[Any, Kind, Array]] = [(names, Kind.ROW, each_row(x)) for names, x in zip(groups, given.vectors)]
+    inputs += [([name], Kind.ROW, each_row(xp.asarray(arrays.vectors[name]))) for name in raw_logs]
     if coded:
         inputs.append(([(Role.CODE, v) for v in coded], Kind.ROW, each_row(given.codes)))
     if repeat.earlier is not None:

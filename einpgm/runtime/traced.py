@@ -13,6 +13,7 @@ import numpy as np
 
 from einpgm.arrays import Array, by_segment, kind_of, stop_gradient
 from einpgm.backends.base import Settings
+from einpgm.backends.scaling import near_one
 from einpgm.model import Structure
 from einpgm.planning import Plan
 from einpgm.program import Name, Role, Site
@@ -22,7 +23,6 @@ from einpgm.runtime.plans import plan_of
 from einpgm.runtime.slices import fitted
 
 WEIGHTS = Role.WEIGHTS, Role.LOG_WEIGHTS
-_HIGHEST_LEVEL = 64  # taking more off a row of log weights could round away the small ones
 
 
 class Constants(list[np.ndarray | None]):
@@ -121,25 +121,12 @@ def scaled(
         parts = [xp.asarray(arrays.vectors[name], recipe.dtype) for name in names]
         x = xp.stack(parts, 1) if len(parts) > 1 else parts[0][:, None]
         if names[0][0] in WEIGHTS:
-            x, taken, top = _near_one(xp, x, names[0][0] is Role.LOG_WEIGHTS)
+            x, taken, top = near_one(xp, x, names[0][0] is Role.LOG_WEIGHTS)
             level, bound = level + xp.sum(taken, 1), bound * xp.prod(xp.maximum(top, 1), 1)
         vectors.append(x.reshape(x.shape[0], x.shape[1] * x.shape[2]))
     together = xp.concatenate([*vectors[len(groups) :], tables[None]], 1)
     together = together if together.shape[1] else xp.zeros((1, 1), recipe.dtype)
     return Scaled(codes, vectors[: len(groups)], together, level, bound)
-
-
-def _near_one(xp: Any, x: Array, in_logs: bool) -> tuple[Array, Array, Array]:
-    """Brings the largest weight along the last axis near one, which keeps most rows in plain floats.
-
-    Also returns the log of what was taken off, which is NaN for weights that are not valid, and the largest left.
-    """
-    top = xp.max(fixed := stop_gradient(x), -1)
-    if in_logs:
-        taken = xp.where(xp.isfinite(top), xp.minimum(top, _HIGHEST_LEVEL), 0)
-        return x - taken[..., None], xp.where(top < np.inf, taken, np.nan), xp.exp(top - taken)
-    taken, valid = xp.where(top > 0, xp.minimum(top, 1), 1), ((fixed >= 0) & (fixed < np.inf)).all(-1)
-    return x / taken[..., None], xp.where(valid, xp.log(taken), np.nan), top
 
 
 def _codes(xp: Any, recipe: Recipe, given: Array, coded: list[int]) -> tuple[Array, Array]:

@@ -1,11 +1,9 @@
-"""What einpgm's primitives share: their registration, and two ways to lower one."""
+"""What einpgm's primitives share: their registration, and their lowering by way of Python."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -50,23 +48,3 @@ def may_call_out(ctx: Any) -> bool:
     """A call to our own kernels can be neither spread over devices nor exported."""
     alone = getattr(ctx.module_context.axis_context, "num_devices", 0) == 1
     return alone and not ctx.module_context.lowering_parameters.for_export
-
-
-def called_back(
-    ctx: Any, engine: Callable[..., list[np.ndarray]], operands: Sequence[Any], avals: Sequence[Any]
-) -> Any:
-    """`engine` takes and returns NumPy arrays."""
-    dtype, operands = ctx.avals_out[0].dtype, list(operands)
-    if dtype == np.float32:
-        return mlir.emit_python_callback(
-            ctx.replace(avals_in=avals), engine, None, operands, avals, ctx.avals_out, has_side_effect=False
-        )[0]
-    # JAX would cut a callback's float64 to float32 where x64 is on for one thread only, so results travel as bits.
-    bits = [jax.core.ShapedArray((*x.shape, dtype.itemsize // 2), jnp.uint16) for x in ctx.avals_out]
-
-    def call(*arrays: Any) -> list[Any]:
-        return [x.ravel().view("uint16").reshape(aval.shape) for x, aval in zip(engine(*arrays), bits)]
-
-    calling = ctx.replace(avals_in=avals, avals_out=bits)
-    results, *_ = mlir.emit_python_callback(calling, call, None, operands, avals, bits, has_side_effect=False)
-    return untyped(ctx, lambda *xs: [jax.lax.bitcast_convert_type(x, dtype) for x in xs], results, bits)

@@ -9,10 +9,8 @@ from einpgm import costs, loading, machine
 from einpgm.backends.base import Settings
 from einpgm.backends.jax.dense import Steps
 from einpgm.backends.numpy import dense
-from einpgm.errors import TooLargeError
 from einpgm.program import Op
 from einpgm.program.function import Function
-from einpgm.program.loops import once
 
 
 class Device(NamedTuple):
@@ -72,18 +70,6 @@ def choose(function: Function, settings: Settings, rows: int, dtype: Any, platfo
     if settings.lowering == "dense" or (settings.lowering == "auto" and repays):
         return sized(Steps(function, platform), 2 * live, 1, rows), safe
     return sized(loop, loop.blocks.slots, 1, rows), safe
-
-
-@lru_cache(maxsize=32)
-def native(function: Function) -> Any:
-    """The Numba tape for this function, unless its steps are so large and dense that XLA is faster."""
-    if not loading.numba_works():
-        return None
-    try:
-        runner = loading.load("einpgm.backends.loops.runner").runner_of(once(function))
-    except TooLargeError:
-        return None
-    return runner if runner.row_seconds < dense.estimate(function.program).footprint.row_seconds + 1e-7 else None
 
 
 def _loop(function: Function, dtype: Any, overhead: float) -> Any:

@@ -17,9 +17,10 @@ from jax.interpreters import ad
 from einpgm import loading
 from einpgm.arrays import Array, with_usual_promotion
 from einpgm.backends.base import Settings
-from einpgm.backends.jax.calling import called_back, define, may_call_out, untyped
+from einpgm.backends.jax.calling import define, may_call_out, untyped
 from einpgm.backends.jax.primitive import contract
 from einpgm.backends.loops.folding import folded
+from einpgm.backends.scaling import levelled
 from einpgm.program.loops import Kind, Loop, linearised, transposed, weighted, with_carried, with_history
 
 _MOST_TERMS = 1 << 18  # of a step on the tape; XLA's dense steps are faster for a larger one
@@ -69,6 +70,7 @@ def _batch(arrays: Sequence[Array], axes: Sequence[int | None], *, loop: Loop, s
 def _stepwise(bound: Array, starts: Array, lengths: Array, *arguments: Array, loop: Loop, settings: Settings) -> Any:
     """One contraction for each step, with a row for each sequence. One that has ended repeats the longest."""
     function, dtype, longest, count = weighted(loop.function), bound.dtype, lengths.argmax(), starts.shape[0]
+    arguments, bound = levelled(jnp, loop, arguments, bound)  # type: ignore[assignment]
     widths = [max(1, stop - start) for start, stop in pairwise(function.argument_bounds)]
 
     def step(k: Array, state: tuple[list[Array], list[Array]]) -> tuple[list[Array], list[Array]]:
@@ -109,10 +111,7 @@ def _lower_for_cpu(ctx: Any, *operands: Any, loop: Loop, settings: Settings) -> 
     is_small = sum(loop.function.program.scalar_work) < _MOST_TERMS
     if not (is_small and may_call_out(ctx) and settings.lowering == "auto" and loading.numba_works()):
         return _lower(ctx, *operands, loop=loop, settings=settings)
-    runner, rows = loading.load("einpgm.backends.loops.runner").runner_of(loop), ctx.avals_in[0].shape[0]
-    return called_back(
-        ctx, lambda starts, lengths, *xs: runner(rows, starts, lengths, xs), operands[1:], ctx.avals_in[1:]
-    )
+    return loading.load("einpgm.backends.jax.on_cpu").sweep(ctx, loop, *operands[1:])
 
 
 define(

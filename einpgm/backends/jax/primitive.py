@@ -11,13 +11,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad
 
+from einpgm import loading
 from einpgm.arrays import Array, with_usual_promotion
-from einpgm.backends.jax.calling import called_back, define, may_call_out, untyped
-from einpgm.backends.jax.choice import Settings, native
+from einpgm.backends.base import Settings
+from einpgm.backends.jax.calling import define, may_call_out, untyped
 from einpgm.backends.jax.passes import evaluate, huge_rows, redo
 from einpgm.program.function import Function, by_row, pullback, pushforward
 
@@ -91,19 +91,15 @@ def _lower(ctx: Any, *operands: Any, **params: Any) -> Any:
 
 
 def _lower_for_cpu(ctx: Any, bound: Any, *operands: Any, function: Function, settings: Settings) -> Any:
-    engine = native(function) if may_call_out(ctx) and settings.lowering == "auto" else None
-    if engine is None:
+    is_free = may_call_out(ctx) and settings.lowering == "auto" and loading.numba_works()
+    on_cpu: Any = is_free and loading.load("einpgm.backends.jax.on_cpu")
+    if not is_free or not on_cpu.suits(function, ctx.avals_in[0]):
         return _lower(ctx, bound, *operands, function=function, settings=settings, platform="cpu")
     avals = [jax.core.ShapedArray(ctx.avals_in[0].shape[1:], bool), *ctx.avals_in[1:]]
     huge = partial(huge_rows, function)
     (skipped,) = untyped(ctx.replace(avals_out=avals[:1]), huge, [bound, *operands], ctx.avals_in)
     given = [skipped, *operands]
-
-    def call(skipped: np.ndarray, *arguments: np.ndarray) -> list[np.ndarray]:
-        """Each row is a sequence of one step, or of none."""
-        return [x.T for x in engine(len(skipped), np.arange(len(skipped)), ~skipped, [x.T for x in arguments], "F")]
-
-    results = called_back(ctx, call, given, avals)
+    results = on_cpu.contraction(ctx, function, given, avals)
     if not function.takes_logs:
         return results
     return untyped(ctx, redo, [*given, *results], [*avals, *ctx.avals_out], function=function, settings=settings)

@@ -1,6 +1,5 @@
 """The tapes of one loop. The quickest assume the most about its numbers."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,22 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from einpgm import machine
+from einpgm.backends.loops.parts import Part, parts_read, parts_written
 from einpgm.backends.numba.tape import TapeExecutable
 from einpgm.circuit.nodes import circuit_of
 from einpgm.errors import TooLargeError
 from einpgm.program import Builder, Op, Program, Role
 from einpgm.program.function import Function
-from einpgm.program.loops import Kind, Loop, weighted, without_logs
-
-
-class Part(NamedTuple):
-    """The columns of an argument or a result that a tape has any use for."""
-
-    position: int
-    kind: int
-    column: int
-    entry: int  # of the tape's inputs or outputs
-    entries: int
+from einpgm.program.loops import LEAST_WEIGHT, Kind, Loop, weighted, without_logs
 
 
 class Version(NamedTuple):
@@ -41,18 +31,13 @@ def version_of(loop: Loop, raised: bool, logs: bool) -> Version:
     function = weighted(loop.function)
     program, count = function.program, function.result_spans[-1].stop
     function = replace(function, program=replace(program, outputs=program.outputs[:count]))
-    program = (function if logs else without_logs(function)).program
+    program = (function if logs else without_logs(function, np.finfo(float).tiny / LEAST_WEIGHT)).program
     program = _raised(program) if raised else program
     circuit = circuit_of(program, function.tables, machine.available_memory() // 2, lookups=False)
     if circuit is None:
         raise TooLargeError(f"A tape of up to {sum(program.scalar_work):.2g} terms does not fit in memory.")
-    read = {step.detail for step in program.steps if step.op in (Op.INPUT, Op.CODE)}
-    written = [program.steps[i].op is not Op.FILL or program.steps[i].detail != 0 for i in program.outputs]
-    return Version(
-        TapeExecutable(program, circuit, _summed(loop, function, program), False, False),
-        _parts(loop.arguments, function.argument_spans, program.input_starts, read.__contains__),
-        _parts(loop.results, function.result_spans, program.output_starts, written.__getitem__),
-    )
+    engine = TapeExecutable(program, circuit, _summed(loop, function, program), False, False)
+    return Version(engine, parts_read(loop, program), parts_written(loop, program))
 
 
 def _raised(program: Program) -> Program:
@@ -68,14 +53,3 @@ def _summed(loop: Loop, function: Function, program: Program) -> np.ndarray:
     for kind, (start, stop) in zip(loop.results, pairwise(function.result_bounds)):
         summed[start:stop] = kind is Kind.SHARED
     return summed
-
-
-def _parts(
-    kinds: tuple[Kind, ...], spans: list[range], starts: list[int], is_used: Callable[[int], bool]
-) -> list[Part]:
-    parts = []
-    for k, (kind, span) in enumerate(zip(kinds, spans)):
-        if kind < Kind.SHARED and (used := list(filter(is_used, span))):
-            first, stop = starts[used[0]], starts[used[-1] + 1]
-            parts.append(Part(k, int(kind), first - starts[span.start], first, stop - first))
-    return parts

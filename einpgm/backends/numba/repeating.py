@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from einpgm.backends.base import LANES, aligned
+from einpgm.backends.machine_code import alarms
 from einpgm.backends.numba import kernel
 from einpgm.backends.numba import lanes as v
-from einpgm.backends.numba.flags import alarms, clear_flags, test_flags
+from einpgm.backends.numba.flags import clear_flags, test_flags
 from einpgm.backends.numba.tape import TapeExecutable, slots_for
 from einpgm.compiler import compiled, inlined
 from einpgm.program.repeat import Scan

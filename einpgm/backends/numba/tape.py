@@ -5,20 +5,19 @@ underflowed or overflowed; only such blocks run again, with an exponent for each
 """
 
 import sys
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
-from llvmlite import binding
 
 from einpgm.backends.base import ALIGNED_ROWS, LANES, Tables, Worker, aligned
+from einpgm.backends.machine_code import alarms, has_wide_vectors
 from einpgm.backends.numba import TAPE, kernel, tape_footprint
-from einpgm.backends.numba.flags import alarms
 from einpgm.backends.numba.lanes import prototype
 from einpgm.backends.numba.schedule import Tape, tape_of
 from einpgm.backends.numba.unrolling import Unrolled
 from einpgm.circuit.instructions import SUM_LANES
 from einpgm.circuit.nodes import LOOKUP, Circuit, circuit_of
-from einpgm.loading import load, shielded
+from einpgm.loading import load
 from einpgm.program import LOOKUP_COST, Program
 
 _FEW_SLOTS = 1 << 14  # which stay in cache with twice the lanes
@@ -67,7 +66,7 @@ class TapeExecutable:
         self.terms = int(np.where(kinds == LOOKUP, LOOKUP_COST, counts) @ np.diff(ends, prepend=0))
         thread_bytes = 8 * self.lanes * self.tape.slots + 8 * LANES * program.output_starts[-1] * (summed is None)
         self.footprint = tape_footprint(program, self.terms, sum(part.nbytes for part in self.tape[:-1]), thread_bytes)
-        self.code = shielded(Unrolled, self.tape) if unroll and wide_vectors and self.terms <= _FEW_TERMS else None
+        self.code = Unrolled(self.tape) if unroll and wide_vectors and self.terms <= _FEW_TERMS else None
 
     @cached_property
     def _unabsorbed(self) -> tuple[Tape, np.ndarray]:
@@ -152,15 +151,6 @@ class _Worker:
         if owner.is_summing and self.totals is not None and not failures:
             self.totals += sum(self.sums.reshape(-1, SUM_LANES).T)
         return failures
-
-
-@cache
-def has_wide_vectors() -> bool:
-    """With AVX-512, twice the lanes take no more registers."""
-    try:
-        return bool(shielded(binding.get_host_cpu_features).get("avx512f"))
-    except RuntimeError:  # LLVM cannot tell on this platform
-        return False
 
 
 def slots_for(*tapes: Tape, lanes: int = LANES) -> np.ndarray:

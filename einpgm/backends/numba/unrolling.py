@@ -5,13 +5,13 @@ so many bytes of them in a cycle, so every address is kept within a one-byte off
 """
 
 import math
-import weakref
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 
+from einpgm.backends.machine_code import MachineCode
 from einpgm.backends.numba import kernel
 from einpgm.backends.numba.schedule import Tape
 from einpgm.circuit.instructions import LINE, UNROLLED, Plain
@@ -31,17 +31,8 @@ class Unrolled:
         _trace(tape, rehearsal := _Rehearsal())
         _trace(tape, tracer := _Tracer(function, rehearsal.next_reads))
         self.numbers = tracer.finish(), tape.c  # which the code reads
-
-        target = binding.Target.from_triple(binding.get_process_triple())
-        host = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-        # Not the small code model: the code and its constants may land gigabytes apart.
-        machine = target.create_target_machine(*host, opt=1, jit=True)
-        context = binding.create_context()  # the shared one would keep every constant for ever
-        engine = binding.create_mcjit_compiler(binding.parse_assembly(str(function.module), context), machine)
-        # The garbage collector might otherwise free the context first.
-        weakref.finalize(self, lambda: (engine.close(), context.close())).atexit = False
-        engine.finalize_object()
-        self.address = engine.get_function_address("block")
+        self.code = MachineCode(function.module)
+        self.address = self.code.address("block")
 
 
 def _trace(tape: Tape, operations: Any) -> None:

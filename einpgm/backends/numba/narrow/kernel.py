@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from einpgm.backends.machine_code import alarms
 from einpgm.backends.numba import lanes as v
-from einpgm.backends.numba.flags import alarms, clear_flags, test_flags
+from einpgm.backends.numba.flags import clear_flags, test_flags
 from einpgm.backends.numba.kernel import join
 from einpgm.backends.numba.narrow.steps import CONSTANT, FIXED, OWN, REDUCED, Row, Steps, locate, product, span
 from einpgm.compiler import compiled, inlined
