@@ -18,9 +18,14 @@ def crf(verb, emissions, pairs, lengths, *arguments, **options):
     return verb(CRF, *arguments, log_likelihoods={"y": emissions, PAIR: pairs}, lengths=lengths, **options)
 
 
+@pytest.fixture(params=["kernels", "dense steps"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr("einpgm.backends.torch_steps.repays", lambda *_: request.param != "kernels")
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("seed", range(8))
-def test_static_answers_equal_the_joint(seed, device):
+def test_static_answers_equal_the_joint(seed, device, either_way):
     model, codes, soft = case(seed)
     joint, dtype = log_joint(model, codes, **soft), torch.float32 if seed % 3 else torch.float64
     codes = ep.Codes(torch.tensor(codes.array, device=device), codes.columns)
@@ -49,7 +54,7 @@ def test_float32_chains_equal_the_reference(by_step, spread, device):
     close(torch.autograd.grad(best.log_score.sum(), scores[0])[0].cpu(), best.codes.cpu().numpy() == range(3))
 
 
-def test_gradcheck():
+def test_gradcheck(either_way):
     emissions, pairs, _ = crf_case(0, count=3)
     point = [torch.tensor(x, requires_grad=True) for x in (emissions[:, :3], pairs.clip(-1))]
     net = ep.example("sprinkler")
@@ -70,6 +75,16 @@ def test_gradcheck():
         assert torch.autograd.gradgradcheck(function, point, fast_mode=True)
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_rows_that_underflow_keep_their_gradients(device, either_way):
+    logits = torch.tensor([[0, 1], [0, -900], [-2000, 0]], dtype=torch.float64, device=device, requires_grad=True)
+    table = torch.tensor([0.25, 0.75], dtype=torch.float64, device=device, requires_grad=True)
+    net = ep.BayesianNetwork([ep.CPT("a", [0, 1], table), ep.Deterministic("b", [0, 1], lambda a: a, ["a"])])
+    found = ep.log_evidence(net, {"b": [1, 1, 0]}, log_likelihoods={"a": logits})
+    expected = (logits + (table / table.sum()).log())[range(3), [1, 1, 0]]
+    torch.testing.assert_close(*((x, *torch.autograd.grad(x.sum(), [logits, table])) for x in (found, expected)))
+
+
 def test_vmap_gives_each_sequence_its_own_gradient():
     emissions, pairs, lengths = crf_case(0)
 
@@ -80,7 +95,7 @@ def test_vmap_gives_each_sequence_its_own_gradient():
     close(found, crf_reference(emissions, np.broadcast_to(pairs, (19, 6, 3, 3)), lengths)[2].sum(1))
 
 
-def test_the_other_verbs_and_results():
+def test_the_other_verbs_and_results(either_way):
     asia, weights = ep.example("asia"), torch.tensor([0.2, 0.8], dtype=torch.float64, requires_grad=True)
     given, plain = ({"likelihoods": {"xray": x}} for x in (weights, [0.2, 0.8]))
     result, expected = ep.marginals(asia, **given), ep.marginals(asia, **plain)

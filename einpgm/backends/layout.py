@@ -47,7 +47,7 @@ class Layout:
         return tuple(i for i, (inside, _) in enumerate(self._groups) if not inside[-1])
 
     @cached_property
-    def _moves(self) -> list[tuple[Axes, Shape]]:
+    def moves(self) -> list[tuple[Axes, Shape]]:
         """How to transpose and reshape each argument, and the result."""
         *args, result = self.tensors
         moves = [
@@ -59,12 +59,12 @@ class Layout:
 
     def align(self, k: int, x: Array) -> Array:
         """Argument `k`, so that it broadcasts against the other."""
-        order, shape = self._moves[k]
+        order, shape = self.moves[k]
         return x.transpose(order).reshape(*shape, x.shape[-1])
 
     def restore(self, x: Array) -> Array:
         """The result, from the reduced product."""
-        order, shape = self._moves[-1]
+        order, shape = self.moves[-1]
         return x.reshape(*shape, x.shape[-1]).transpose(order)
 
 

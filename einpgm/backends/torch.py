@@ -9,20 +9,21 @@ import numpy as np
 import torch
 
 from einpgm import loading
-from einpgm.arrays import Array, concrete, is_traced
+from einpgm.arrays import Array, concrete, has_derivative, is_traced
+from einpgm.backends import torch_steps
 from einpgm.backends.base import Settings
 from einpgm.backends.loops.folding import folded
 from einpgm.backends.wide import RESOLVED
 from einpgm.errors import QueryError
 from einpgm.program.function import Function
-from einpgm.program.loops import Loop, linearised, once, transposed, with_carried, with_history
+from einpgm.program.loops import Kind, Loop, linearised, once, transposed, with_carried, with_history
 
 _named: dict[str, Loop] = {}
 
 
 def run(*arrays: Array, loop: Loop, settings: Settings | None = None) -> list[Array]:
     """The loop's results, given a bound for each row, the starts, the lengths and its arguments."""
-    may_differentiate = (x.requires_grad or is_traced(x) or _is_dual(x) for x in arrays[3:])
+    may_differentiate = (has_derivative(x) or is_traced(x) or _is_dual(x) for x in arrays[3:])
     if not any(map(is_traced, arrays[:3])) and not any(may_differentiate):
         return list(_Run.forward(loop, *arrays))
     return list(_Run.apply(with_history(loop), *arrays)[: len(loop.results)])
@@ -43,12 +44,23 @@ def contract(bound: Array, *arguments: Array, function: Function, settings: Sett
 
 
 def _results(loop: Loop, bound: Array, starts: Array, lengths: Array, *arguments: Array) -> list[Array]:
+    if loop.is_sweep or not torch_steps.repays(loop.function, bound.shape[0], bound.device):
+        return _on_cpu(loop, bound, starts, lengths, *arguments)
+    results, doubtful = torch_steps.evaluate(loop.function, bound, arguments)
+    if count := len(rows := doubtful.nonzero()[:, 0]):
+        own = [x[rows] if kind is Kind.ROW and len(x) > 1 else x for x, kind in zip(arguments, loop.arguments)]
+        redone = _on_cpu(loop, bound[rows], torch.arange(count), lengths[:count], *own)
+        for x, part, kind in zip(results, redone, loop.results):
+            x[rows if kind is Kind.ROW else 0] += part if kind is Kind.ROW else part[0]
+    return results
+
+
+def _on_cpu(loop: Loop, bound: Array, starts: Array, lengths: Array, *arguments: Array) -> list[Array]:
     runner = loading.load("einpgm.backends.loops.runner").runner_of(loop)
-    results = [torch.empty(shape, dtype=bound.dtype, device="cpu") for shape in loop.shapes(len(bound), len(starts))]
-    runner(
-        concrete(starts), concrete(lengths), list(map(concrete, arguments)), list(map(concrete, results)), len(bound)
-    )
-    return [x.to(bound.device) for x in results]
+    given = list(map(concrete, (starts, lengths, *arguments)))
+    results = [np.empty(shape, f"f{bound.itemsize}") for shape in loop.shapes(bound.shape[0], starts.shape[0])]
+    runner(given[0], given[1], given[2:], results, bound.shape[0])
+    return [torch.from_numpy(x) if bound.is_cpu else torch.from_numpy(x).to(bound.device) for x in results]
 
 
 @cache

@@ -6,6 +6,9 @@ from functools import cached_property, lru_cache
 from itertools import accumulate, compress, pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from einpgm.arrays import Array
 from einpgm.program.derivatives import adjoints, dependents, tangents
 from einpgm.program.signature import Name, Role
 from einpgm.program.steps import Builder, Op, Program
@@ -37,6 +40,19 @@ class Function:
     def takes_logs(self) -> bool:
         """Of any magnitude."""
         return bool(self.program.signature.keys(Role.LOG_WEIGHTS))
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether it is a derivative."""
+        return any(x.role in (Role.TANGENT, Role.COTANGENT) for x in self.program.inputs)
+
+    def is_exact(self, least_guard: Array, bound: Array, dtype: np.dtype) -> Array:
+        """Whether a row can be trusted to plain floats. `bound` limits what a guard gains from a unit of any entry."""
+        # Each underflow costs a guard at most bound * tiny. A derivative divides by the guards twice.
+        tiny, eps = float(np.finfo(dtype).tiny), float(np.finfo(dtype).eps)
+        floor = tiny / eps * 2 * sum(self.program.work)
+        floor = max(floor, tiny**0.5) if self.program.is_derivative else floor
+        return (least_guard >= floor * bound) & (bound < tiny**-0.25)
 
     @cached_property
     def argument_spans(self) -> list[range]:

@@ -48,11 +48,6 @@ class Loop:
         return any(x.role is Role.LEVEL for x in self.function.program.inputs)
 
     @cached_property
-    def is_linear(self) -> bool:
-        """Whether it is a derivative."""
-        return any(x.role in (Role.TANGENT, Role.COTANGENT) for x in self.function.program.inputs)
-
-    @cached_property
     def raw_logs(self) -> list[int]:
         """A sweep's log weights by row. An engine may take any number off a row of them, and add it to the level."""
         inputs, spans = self.function.program.inputs, self.function.argument_spans

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from einpgm.arrays import Array, stop_gradient
+from einpgm.arrays import Array, concrete, is_torch, is_traced, stop_gradient
 from einpgm.backends.wide import RESOLVED
 from einpgm.program import Name, Role
 from einpgm.program.loops import Kind, loop_of
@@ -47,7 +47,7 @@ def swept(
     given = scaled(xp, recipe, arrays, coded, [names[:1] for names in groups], shared)
 
     def each_row(x: Array) -> Array:
-        return xp.broadcast_to(xp.astype(x, dtype), (rows, x.shape[1]))
+        return xp.astype(x, dtype) if x.shape[0] == rows else xp.broadcast_to(xp.astype(x, dtype), (rows, x.shape[1]))
 
     def message(packed: Array) -> Array:
         return xp.concatenate(split(stop_gradient(packed) if decodes else packed), 1)
@@ -85,6 +85,9 @@ def _total(xp: Any, first: Array, level: Array, has_answers: bool) -> Array:
 
     So is it, if there are answers, which are then NaN too.
     """
-    total, is_unresolved = first + level, xp.isfinite(first) & (xp.abs(first) > RESOLVED)
+    total = first + level
+    if is_torch(total) and not is_traced(total) and abs(concrete(first)).max() <= RESOLVED and not total.isnan().any():
+        return total
+    is_unresolved = xp.isfinite(first) & (xp.abs(first) > RESOLVED)
     poison = xp.astype(xp.where(is_unresolved | xp.isnan(level), np.nan, 1), total.dtype)
     return total * poison if has_answers else xp.where(is_unresolved, stop_gradient(total), total * poison)

@@ -206,7 +206,7 @@ class _Writer:
         if live:
             targets = [self.b.select(is_live, x, self.areas["spare row"]) for is_live, x in zip(live, targets)]
         move = Move(entries or width, len(rows), kind, self.outside)
-        self.b.call(self.mover(Move.writing, move, self.loop.is_linear), [source, *targets])
+        self.b.call(self.mover(Move.writing, move, self.loop.function.is_linear), [source, *targets])
 
     def _rows(self, array: Any, rows: list[Any], width: int, column: int) -> list[Any]:
         return [self.b.gep(array, [self.b.add(self.b.mul(row, INT(width)), INT(column))]) for row in rows]

@@ -86,16 +86,12 @@ def _results(function: Function, groups: list[list[Array]], counted: Array, dtyp
 
 def _plain_pass(function: Function, plain: Pass, bound: Array, arguments: Sequence[Array]) -> list[Array]:
     """The results, then which rows are doubtful."""
-    dtype, rows, program = bound.dtype, bound.shape[1], function.program
-    # Each underflow costs a guard at most bound * tiny. A derivative divides by the guards twice.
-    tiny, eps = float(np.finfo(dtype).tiny), float(np.finfo(dtype).eps)
-    floor = tiny / eps * 2 * sum(program.work)
-    floor = max(floor, tiny**0.5) if program.is_derivative else floor
+    dtype, rows = bound.dtype, bound.shape[1]
 
     def chunk(bound: Array, arguments: Sequence[Array], fresh: Any) -> list[Array]:
         *groups, guards = _by_result(function, plain.lowering.run(Plain, arguments, dtype))
         least = jnp.concatenate([jnp.broadcast_to(guard, (len(guard), bound.shape[1])) for guard in guards]).min(0)
-        trusted = (least >= floor * bound) & (bound < tiny**-0.25)
+        trusted = function.is_exact(least, bound, dtype)
         return [*_results(function, groups, trusted & fresh, dtype), ~trusted]
 
     if rows <= plain.rows:

@@ -69,7 +69,7 @@ class TapeRunner:
             return kernel.Course(given, made, self.links, starts, lengths, loop.stride, loop.in_reverse)
 
         # A derivative at a zero can have any size. It must stay finite, since it may yet be multiplied by that zero.
-        top = dtype.type(np.finfo(dtype).max / 16 if loop.is_linear else np.inf)
+        top = dtype.type(np.finfo(dtype).max / 16 if loop.function.is_linear else np.inf)
         totals = self._run(top, partial(self._attempts, arguments), course, lengths, longest)
         for kind, x, (start, stop) in zip(loop.results, results, self.outputs):
             if kind is Kind.SHARED:
