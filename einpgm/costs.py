@@ -36,6 +36,7 @@ UNROLLING_ROWS = 4_000_000  # and to unroll
 # Generated code, for each row, in float32
 GENERATED_TERM = 3e-11
 GENERATED_ENTRY = 1e-10
+GENERATING = 0.15  # one loop
 
 # The narrow engine
 NARROW_ROW = 2e-5

@@ -38,7 +38,7 @@ class Pending:
 
 
 def called(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], kind: str | None) -> Any:
-    """`kind` names the class of the result. Without one, or with arguments that could change unseen, the graph breaks."""
+    """`kind` names the class of the result. Without one, or if an argument could change unseen, the graph breaks."""
     tensors: list[Any] = []
     call = Pending(function, args, keywords, kind or "")
     description = _described(call, tensors) if kind and torch.compiler.is_dynamo_compiling() else None

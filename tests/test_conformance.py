@@ -5,12 +5,14 @@ import pytest
 
 import einpgm as ep
 from einpgm.backends import base
+from einpgm.backends.generated.engine import Generated
 from einpgm.backends.numba import NARROW, narrow_least, tape
 from einpgm.backends.numba.narrow.engine import Narrow
 from einpgm.backends.numpy.dense import Dense
 from einpgm.circuit.nodes import circuit_of
 from einpgm.program import Builder, Op, Role
 from einpgm.program.function import Function, Group
+from einpgm.program.loops import once
 
 SIZES, ROWS, LIMIT = (2, 3, 4), 67, 1 << 30
 RNG = np.random.default_rng(0)
@@ -107,6 +109,19 @@ def on_jax(lowering, numbers):
     return run
 
 
+def generated(lanes):
+    def run(program, inputs):
+        groups = (Group(len(program.inputs), True),), (Group(len(program.outputs), True),)
+        code = Generated.of(once(Function(program, TABLES, *groups)), inputs.dtype)
+        out, course = np.zeros((ROWS, program.output_starts[-1])), np.array([range(ROWS), [1] * ROWS], np.int32)
+        arrays = *course, inputs.T.copy(), out
+        addresses = np.array([x.ctypes.data for x in arrays])
+        assert code.sweep(inputs.dtype, lanes).run(addresses.ctypes.data, 0, ROWS)
+        return out.T
+
+    return run
+
+
 class Refusing:
     """So that the narrow engine must answer every row itself."""
 
@@ -134,6 +149,7 @@ BACK_ENDS = {
     "tape-polished": on_cpu(lambda program: tape.build(program, TABLES, LIMIT, polish=True)),
     "tape-unrolled": on_cpu(with_wide_vectors),
     "narrow": on_cpu(narrow),
+    **{f"generated-{lanes}": generated(lanes) for lanes in (1, 8)},
     **{
         f"jax-{lowering}-{kind}": on_jax(lowering, kind)
         for lowering in ("dense", "tape")
@@ -150,6 +166,10 @@ def test_each_operation(back_end, op):
     if back_end == "narrow" and op not in NARROW.operations:
         with pytest.raises(ep.QueryError, match=f"needs the operation {op.name}, which backend='narrow' does not"):
             BACK_ENDS[back_end](program, inputs)
+        return
+    if back_end.startswith("generated") and op is Op.DRAW:
+        groups = (Group(4, True),), (Group(1, True),)
+        assert Generated.of(once(Function(program, TABLES, *groups)), inputs.dtype) is None
         return
     expected = np.stack([reference(program, column) for column in inputs.T], 1)
     np.testing.assert_allclose(BACK_ENDS[back_end](program, inputs), expected, rtol=1e-12, atol=1e-15)

@@ -7,7 +7,7 @@ from types import ModuleType
 
 import numpy as np
 
-from einpgm import loading
+from einpgm import costs, loading
 from einpgm.backends import base, numba
 from einpgm.backends.base import Executable, Tables
 from einpgm.backends.numba import TAPE
@@ -35,6 +35,7 @@ class Prepared:
     for_few: Executable
     for_many: Executable
     without_logs: Executable | None = None  # for a repeated block on the tape
+    worth_generating: tuple[Executable, ...] = ()  # those that then only take over where plain floats fail
 
     @property
     def question(self) -> Question:
@@ -106,7 +107,17 @@ def prepare(request: Request, plan: Plan, use: Use, unroll: bool = False) -> Pre
     plain = Dense(program, tables)
     executables = [fastest(rows) for rows in sorted({min(use.calls), max(use.calls)})]
     quick = _tape(request, repeat.specialised(program, logs=False), tables, choice) or tape if repeat and tape else None
-    return Prepared(request.model._structure, choice, use, executables[0], executables[-1], without_logs=quick)
+    generating = tuple(x for x in executables if repeat and _repays_generating(request, x, use, limit))
+    return Prepared(request.model._structure, choice, use, executables[0], executables[-1], quick, generating)
+
+
+def _repays_generating(request: Request, executable: Executable, use: Use, limit: int) -> bool:
+    """The code is compiled once for a structure, so it is expected to serve several calls."""
+    program = executable.program
+    row_seconds = 2 * (costs.GENERATED_TERM * sum(program.work) + costs.GENERATED_ENTRY * sum(program.entries))
+    seconds = sum(calls * executable.footprint.seconds(rows, limit) for rows, calls in use.calls.items())
+    saving = seconds - use.rows * row_seconds
+    return request.backend == "auto" and loading.numba_works() and saving > max(seconds / 3, costs.GENERATING / 16)
 
 
 def _tape(request: Request, program: Program, tables: Tables, choice: Choice) -> Executable | None:

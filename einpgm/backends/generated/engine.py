@@ -60,7 +60,7 @@ class Generated:
 
 def lanes_for(sequences: int, dtype: np.dtype) -> int:
     """A few sequences go one by one, with vectors along their states."""
-    return (64 if has_wide_vectors() and sequences > 8 else 32) // dtype.itemsize if sequences > 2 else 1
+    return (64 if has_wide_vectors() else 32) // dtype.itemsize if sequences > 2 else 1
 
 
 def _sweep(loop: Loop, outside: np.dtype, listing: Listing, inside: np.dtype, lanes: int) -> Sweep:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from einpgm.backends.generated.nests import DOUBLE, INT, cell, converted, counting, function_in, vector_at
+from einpgm.backends.generated.nests import DOUBLE, INT, cell, converted, counting, function_in, vector_at, whole_vector
 from einpgm.circuit.instructions import FLOAT32, FLOAT64, Plain, Precision
 
 
@@ -27,7 +27,7 @@ class Move(NamedTuple):
 
     def _in_blocks(self, b: Any, block: Callable[[Any, int], None]) -> None:
         """The last block overlaps the one before it."""
-        size = min(self.entries, self.lanes if self.lanes > 1 else 16)
+        size = min(self.entries, self.lanes) if self.lanes > 1 else whole_vector(min(self.entries, 16), FLOAT32)
         with counting(b, 0, self.entries, size) as start:
             last = INT(self.entries - size)
             block(b.select(b.icmp_signed("<", start, last), start, last) if self.entries % size else start, size)

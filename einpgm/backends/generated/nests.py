@@ -62,6 +62,11 @@ def vector_at(b: Any, array: Any, index: Any, count: int) -> Any:
     return b.bitcast(b.gep(array, [index]), ir.VectorType(array.type.pointee, count).as_pointer())
 
 
+def whole_vector(most: int, precision: Precision) -> int:
+    """A length of up to `most` that fills its registers. Numbers in a spare part of one could raise a false alarm."""
+    return 1 << most.bit_length() - 1 if most * precision.bits >= 128 else 1
+
+
 def nest(module: ir.Module, statement: Statement, operands: int, lanes: int, precision: Precision) -> ir.Function:
     """It takes the address of the target, and then that of each operand."""
     target = DOUBLE if statement.area is Area.TOTALS else precision.type
@@ -95,14 +100,24 @@ class _Nest:
         if not kept:
             return self._tile([], 1)
         folds, size = len(shape) > kept, shape[self.axis]
-        most = (_ACCUMULATORS if folds else 1) if self.lanes > 1 else 8 * _ACCUMULATORS if folds else 16
-        count = min(most, size) if self.lanes == 1 else -(-size // -(-size // most))
-        whole = size - size % count
+        if self.lanes > 1:
+            count = -(-size // -(-size // _ACCUMULATORS)) if folds else 1
+        else:
+            count = whole_vector(min(size, 8 * _ACCUMULATORS if folds else 16), self.precision)
+        whole, is_added = size - size % count, self.statement.area in (Area.SUMS, Area.TOTALS)
         with self._loops(shape[: self.axis]) as outer:
             with counting(self.b, 0, whole, count) as start:
                 self._tile([*outer, start], count)
-            if whole < size:
+            if whole == size:
+                return
+            if self.lanes > 1:
                 self._tile([*outer, INT(whole)], size - whole)
+            elif is_added:
+                with counting(self.b, whole, size) as start:
+                    self._tile([*outer, start], 1)
+            else:  # overlapping the last
+                count = whole_vector(max(4, 2 * (size - whole) - 1), self.precision) if count > 2 else 1
+                self._tile([*outer, INT(size - count)], count)
 
     @contextmanager
     def _loops(self, shape: Sequence[int]) -> Iterator[Index]:

@@ -26,8 +26,8 @@ _LINE = 64  # bytes
 class Sweep:
     """`run(addresses, first, stop)` does those sequences, and returns whether plain floats were enough.
 
-    The addresses are those of the starts and the lengths, in int32; the arguments; and the results, which start as zeros.
-    All are in C order. Only a shared result is overwritten by another range of sequences.
+    The addresses are those of the starts and the lengths, in int32; the arguments; and the results, which start as
+    zeros. All are in C order. Only a shared result is overwritten by another range of sequences.
     """
 
     def __init__(self, loop: Loop, listing: Listing, lanes: int, inside: np.dtype, outside: np.dtype) -> None:

@@ -43,7 +43,7 @@ class Runner:
         rows: int,
         failed: int = 0,
     ) -> None:
-        """Fills the results, which are in C order if there is generated code. The first `failed` precisions are left out."""
+        """Fills the results, which are in C order. Generated code has already `failed` in so many precisions."""
         generated = self.generated(rows, results[0].dtype) if len(starts) else None
         for precision in generated.precisions[failed:] if generated else ():
             assert generated

@@ -87,7 +87,7 @@ def _is_known(request: Request, chain: Chain) -> bool:
 
 
 def _as_tensors(request: Request, found: ChainAnswer) -> ChainAnswer:
-    """Decoding needs no derivative, so it can do without the hundreds of small operations that autograd would record."""
+    """Decoding needs no derivative, so it does without the hundreds of small operations that autograd would record."""
     xp, dtype = framework_of("torch").numbers_of(request)
     return replace(
         found, log_partition=xp.asarray(found.log_partition, dtype), entries=xp.asarray(found.entries, dtype)

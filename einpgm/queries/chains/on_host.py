@@ -13,7 +13,7 @@ from einpgm.backends.base import LANES
 from einpgm.backends.numba import TAPE
 from einpgm.backends.numpy.repeating import stepwise
 from einpgm.evidence.sequences import Chain, Ending
-from einpgm.program import Role, Signature
+from einpgm.program import Name, Role, Signature
 from einpgm.program.repeat import Scan, Source, message_names
 from einpgm.progress import progress
 from einpgm.queries import on_host
@@ -100,10 +100,15 @@ def _sweep(batches: int, sweep: Sweep, kept: np.ndarray) -> tuple[np.ndarray, np
         return firsts, sweep.carry, kept
     prepared = request.source.prepared(request, len(lengths), batches * max(1, lengths.mean()))
     executable = prepared.executable(len(lengths))
-    given, before, carry = _sources(executable.program.signature, sweep)
+    names, given, before, carry = _sources(executable.program.signature, sweep)
     order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
     carried = 0 if sweep.ends else carry.values.shape[1]
     scan = Scan(sweep.starts, lengths, order, sweep.stride, given, before, carry, carried, firsts, kept)
+    if executable in prepared.worth_generating and lengths.max() > 1:
+        program, tables = prepared.choice.plan.program, request.model._concrete_tables()
+        scan = loading.load("einpgm.backends.generated.repeating").run(program, tables, sweep.repeat, names, scan)
+    if not len(scan.order):
+        return firsts, carry.values, kept
     if executable.engine is TAPE:
         loading.load("einpgm.backends.numba.repeating").run(prepared.without_logs, executable, scan)
     else:
@@ -111,8 +116,8 @@ def _sweep(batches: int, sweep: Sweep, kept: np.ndarray) -> tuple[np.ndarray, np
     return firsts, carry.values, kept
 
 
-def _sources(signature: Signature, sweep: Sweep) -> tuple[Source, Source, Source]:
-    """What each step reads from its own row, from the row one step earlier, and from the step that ran before it."""
+def _sources(signature: Signature, sweep: Sweep) -> tuple[tuple[Name, ...], Source, Source, Source]:
+    """The names of a step's evidence; and what it reads from its row, from the row before, and from the last step."""
     repeat, entries = sweep.repeat, np.arange(signature.entries + 1, dtype=np.uint64)
     none, spare = entries[:0], entries[-1:]
     earlier, carried = (
@@ -131,4 +136,9 @@ def _sources(signature: Signature, sweep: Sweep) -> tuple[Source, Source, Source
     feed_of(inputs, sweep.request.evidence)(visited.T, rows)
     given[rows] = visited
     before = Source(given if sweep.before is None else sweep.before, *earlier)
-    return Source(given, by_row, none), before, Source(np.array(sweep.carry, np.float64, order="C"), *carried)
+    return (
+        tuple(names),
+        Source(given, by_row, none),
+        before,
+        Source(np.array(sweep.carry, np.float64, order="C"), *carried),
+    )
