@@ -1,13 +1,16 @@
 """The networks and the evidence that every library is given."""
 
 import graphlib
+import math
 from pathlib import Path
 
 import numpy as np
 
 import einpgm as ep
 from benchmarks.peers.job import Net, Task, likelihood
+from einpgm import costs
 
+costs.HASHING_ROW = math.inf  # so that einpgm computes repeated rows too, as its peers do
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
 

@@ -47,6 +47,10 @@ BUILDING_NARROW_STEP = 1e-5
 # PyTorch, off the CPU
 TORCH_STEP = 3e-5
 
+# Finding repeated rows
+HASHING_ROW = 1.5e-7
+HASHING_CELL = 2e-9
+
 # XLA
 XLA_COMPILING_STEP = 0.01
 XLA_COMPILING_TERM = 2e-7

@@ -1,4 +1,4 @@
-"""Runs a request for a static model on the CPU, on what its source has prepared.
+"""Runs a request for a static model on the CPU, on what its source has prepared. Repeated rows are run once.
 
 A plain verb that has no general query yet may first reshape the request, where that saves more than it costs.
 """
@@ -15,6 +15,7 @@ from einpgm.backends.numpy.dense import Dense
 from einpgm.planning import Question
 from einpgm.program import Role
 from einpgm.progress import progress
+from einpgm.runtime import repeats
 from einpgm.runtime.binding import feed_of
 from einpgm.runtime.implied import with_implied_states
 from einpgm.runtime.plans import planning_seconds, rough_cost
@@ -28,6 +29,26 @@ _MOST_FOR_ANY_DRAW = 3e8  # terms
 
 
 def numbers(request: Request) -> Numbers:
+    if len(request.evidence.codes) >= LANES and (found := repeats.distinct(request.evidence, _row_seconds(request))):
+        return repeats.spread(_of_each_row(replace(request, evidence=found[0])), found[1])
+    return _of_each_row(request)
+
+
+def _row_seconds(request: Request) -> float:
+    """Roughly, and without the writing of its answers."""
+    structure, question, rows = request.model._structure, request.question, request.rows
+    prepared = (
+        STREAMS.general(request, rows) if request.source is STREAMS else request.source.prepared(request, rows, 1)
+    )
+    if prepared is None:
+        return rough_cost(structure, question) * costs.TAPE_TERM
+    return (
+        prepared.executable(rows).footprint.row_seconds
+        - costs.TAPE_OUTPUT * prepared.choice.plan.program.output_starts[-1]
+    )
+
+
+def _of_each_row(request: Request) -> Numbers:
     rows, question = request.rows, request.question
     if request.source is not STREAMS:
         return request.source.prepared(request, rows, 1).run(request.evidence, rows)

@@ -18,7 +18,7 @@ from einpgm.program.loops import Kind, Loop
 _MOST_STEPS = 4000
 _MOST_NESTS = 80  # each takes about 10 ms to compile
 _MOST_ENTRIES = 1 << 19  # of working memory, for each lane
-_FEW_TERMS = 1 << 12  # of which it does not matter how many are zero
+_FEW_TERMS = 1 << 14  # of which it does not matter how many are zero
 _AREAS = {Kind.CARRIED: Area.ROWS, Kind.SEQUENCE: Area.TOTALS, Kind.SHARED: Area.SUMS}
 _FLOAT64 = np.dtype(np.float64)
 
