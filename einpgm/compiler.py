@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from einpgm.loading import shielded
@@ -34,9 +35,11 @@ def compiled(function: Callable[..., Any]) -> Any:
 class _OptionalCache(FunctionCache):
     """A damaged file or a full disk only costs the time of compiling."""
 
-    def load_overload(self, *args: object) -> object:
+    def load_overload(self, signature: object, context: object) -> object:
         try:
-            return super().load_overload(*args)
+            # Numba's own method first imports all that compiling could need, SciPy included.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # unpickling can raise anything
             with suppress(OSError):
                 self.flush()

@@ -1,10 +1,11 @@
 """A loop's program in the form that is quickest as dense code."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from einpgm.program import Builder, Op, Program, Role
+from einpgm.program import Axes, Builder, Op, Program, Role
 from einpgm.program.loops import LEAST_WEIGHT, Loop, weighted, without_logs
 
 
@@ -34,7 +35,7 @@ def rewritten(loop: Loop, dtype: np.dtype) -> Program:
 
 
 class _Simplifier(Builder):
-    def add(self, op, args, axes, detail=0):  # type: ignore[no-untyped-def]
+    def add(self, op: Op, args: Sequence[int], axes: Iterable[int], detail: int | Axes = 0) -> int:
         steps, axes = self.steps, tuple(axes)
         fills = [steps[arg].detail if steps[arg].op is Op.FILL else None for arg in args]
         if op is Op.EXP and fills == [0]:
@@ -49,11 +50,11 @@ class _Simplifier(Builder):
                 return self._in_logs(steps[arg].args[0], other, axes)
         return super().add(op, args, axes, detail)
 
-    def _is_large(self, i: int, *others: tuple[int, ...]) -> bool:
+    def _is_large(self, i: int, *others: Axes) -> bool:
         entries = [np.prod([self.sizes[axis] for axis in axes]) for axes in (self.axes(i), *others)]
         return self.steps[i].by_row and entries[0] > 2 * sum(entries[1:])
 
-    def _in_logs(self, logs: int, weights: int, axes: tuple[int, ...]) -> int:
+    def _in_logs(self, logs: int, weights: int, axes: Axes) -> int:
         """A maximum of sums, which needs the exponential of its result alone."""
         sums = self.plus(logs, self.add(Op.LOG, [weights], self.axes(weights)))
         return self.add(Op.EXP, [self.add(Op.MAX, [sums], axes)], axes)

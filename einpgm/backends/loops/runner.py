@@ -93,7 +93,7 @@ class Runner:
                 return False
             top = np.finfo(results[0].dtype).max / 16
             for j, totals in zip(shared, zip(*shares)):
-                results[j][:] = sum(totals).clip(-top, top)
+                results[j][:] = np.clip(sum(totals), -top, top)
         return True
 
 
