@@ -1,20 +1,13 @@
-"""Fresh processes, the command line, and how time grows with size: python -m benchmarks.processes"""
+"""Fresh processes, and how time grows with size: python -m benchmarks.processes"""
 
 import compileall
 import gc
 import gzip
-import os
 import subprocess
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from time import perf_counter
-
-import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 
 import einpgm as ep
 from benchmarks import chains, workloads
@@ -27,14 +20,6 @@ PROGRAMS = {
 }
 
 
-def process(*arguments):
-    """Seconds and peak megabytes. It is started by a small process, since a child's peak begins at its parent's."""
-    watcher = "import os, subprocess, sys; print(os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)[2].ru_maxrss)"
-    start = perf_counter()
-    peak = subprocess.check_output([sys.executable, "-c", watcher, sys.executable, *arguments])
-    return perf_counter() - start, int(peak) / 1e3
-
-
 def cold(folder):
     for name in "alarm", "munin":
         path = Path(folder, f"{name}.bif")
@@ -43,18 +28,6 @@ def cold(folder):
         for library, program in PROGRAMS.items():
             line[library] = steady(partial(subprocess.check_call, [sys.executable, "-c", program.format(str(path))]), 7)
         yield line | {"einpgm / pyAgrum": line["einpgm"] / line["pyAgrum"]}
-
-
-def command_line(folder, net, codes):
-    columns = zip(codes.columns, codes.array.T)
-    table = pa.table(pd.DataFrame({name: pd.Categorical.from_codes(x, net.states[name]) for name, x in columns}))
-    for suffix, write in ("csv", pyarrow.csv.write_csv), ("parquet", pyarrow.parquet.write_table):
-        for rows in (1, 100, 10_000, 1_000_000, 10_000_000)[: 4 + (suffix == "parquet")]:
-            source, out = (os.path.join(folder, f"{name}.{suffix}") for name in ("in", "out"))
-            write(pa.concat_tables([table] * 10)[:rows], source)
-            taken, peak = process("-m", "einpgm", "marginals", "alarm", source, "-o", out)
-            os.remove(out)
-            yield {"format": suffix, "rows": f"{rows:,}", "seconds": taken, "peak MB": peak}
 
 
 def cold_chain(dbn, steps):
@@ -85,7 +58,6 @@ def main():
     print_table("How many times as long a larger job takes", list(growth(net, codes)))
     with tempfile.TemporaryDirectory() as folder:
         print_table("Seconds to import, read a network and give all its marginals", list(cold(folder)))
-        print_table("einpgm marginals on alarm, from file to file", list(command_line(folder, net, codes)))
 
 
 if __name__ == "__main__":

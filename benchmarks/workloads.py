@@ -10,7 +10,7 @@ import einpgm as ep
 from benchmarks.peers.job import Net, Task, likelihood
 from einpgm import costs
 
-costs.HASHING_ROW = math.inf  # so that einpgm computes repeated rows too, as its peers do
+HASHING_ROW, costs.HASHING_ROW = costs.HASHING_ROW, math.inf  # so that it computes repeated rows, as peers do
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
 

@@ -3,20 +3,22 @@
 import os
 import stat
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice, takewhile
 from numbers import Integral
 from typing import Any
 
 import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 from einpgm.case_files.headers import Header, header_of
 from einpgm.case_files.records import BLOCK_BYTES, WHITESPACE, Text, extension, is_delimiter
 from einpgm.errors import FormatError
 
-PARQUET = (".parquet", ".pq")
+PARQUET, ARROW = (".parquet", ".pq"), (".arrow", ".feather", ".ipc")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _ARCHIVES = (".zip", ".bz2", ".xz", ".zst", ".7z", ".tar", ".tgz")
 _SPACED_ROWS = 2**14  # held as Python strings at once
@@ -34,6 +36,14 @@ class Rows:
     header_line: int = 1
     has_only_cells: bool = True  # no title, and no place for comments
     _encoding: str = "utf-8"
+
+    def only(self, names: Collection[str]) -> Rows:
+        """With just these columns."""
+        places = [k for k, name in enumerate(self.schema.names) if name in names]
+        schema = pa.schema(list(map(self.schema.field, places)))
+        if extension(self.path) in PARQUET:
+            return replace(self, schema=schema, _batches=partial(_parquet_batches, self.path, schema.names))
+        return replace(self, schema=schema, _batches=lambda size: (x.select(places) for x in self._batches(size)))
 
     def tables(self, size: int) -> Iterator[pa.Table]:
         held, started = pa.Table.from_batches([], self.schema), False
@@ -55,7 +65,7 @@ def read_table(
     header_line: int | None = None,
     encoding: str = "utf-8",
 ) -> pa.Table:
-    """A Parquet file's table, or a CSV file's with every cell as text, so that `007` and `NA` stay as they are.
+    """A Parquet or Arrow file's table, or a CSV file's with every cell as text, so that `007` and `NA` stay.
 
     The variables of `model` show which line is the header and what separates the columns. Without a model, the shape
     of the first rows does. `delimiter` and `header_line`, counted from 1, settle it where that is ambiguous.
@@ -65,7 +75,7 @@ def read_table(
 
 def whole_table(rows: Rows) -> pa.Table:
     table = pa.concat_tables(rows.tables(2**18))
-    if extension(rows.path) in PARQUET:
+    if extension(rows.path) in PARQUET + ARROW:
         return table
     table = table.rename_columns([name.strip() for name in table.column_names])
     # Spreadsheets pad a table with columns that have no name and no cells.
@@ -94,6 +104,8 @@ def open_rows(
             raise FormatError(f"{path}: only .gz is unpacked. Unpack this file first.")
         if extension(path) in PARQUET:
             rows = _parquet(path)
+        elif extension(path) in ARROW:
+            rows = _arrow(path)
         else:
             text = Text(path, encoding)
             rows = _text_rows(text, header_of(text, model, delimiter, header_line))
@@ -127,16 +139,26 @@ def _reading(path: str, encoding: str) -> Iterator[None]:
 
 
 def _parquet(path: str) -> Rows:
-    import pyarrow.parquet as pq
-
-    def batches(size: int) -> Iterator[pa.RecordBatch]:
-        # By default Arrow keeps every byte it has read, and loads a whole row group at once.
-        with pq.ParquetFile(pa.OSFile(path), pre_buffer=False, buffer_size=2**16) as file:
-            yield from file.iter_batches(size)
-
     with pa.OSFile(path) as source:
         file = pq.ParquetFile(source)
-        return Rows(path, file.schema_arrow, file.metadata.num_rows, batches)
+        return Rows(path, file.schema_arrow, file.metadata.num_rows, partial(_parquet_batches, path, None))
+
+
+def _parquet_batches(path: str, columns: list[str] | None, size: int) -> Iterator[pa.RecordBatch]:
+    # By default Arrow keeps every byte it has read, and loads a whole row group at once.
+    with pq.ParquetFile(pa.OSFile(path), pre_buffer=False, buffer_size=2**16) as file:
+        for batch in file.iter_batches(size, columns=columns):
+            yield batch if columns is None else batch.select(columns)  # "a" also brings a column called "a.b"
+
+
+def _arrow(path: str) -> Rows:
+    def batches(_: int) -> Iterator[pa.RecordBatch]:
+        with pa.OSFile(path) as source:
+            file = pa.ipc.open_file(source)
+            yield from map(file.get_batch, range(file.num_record_batches))
+
+    with pa.OSFile(path) as source:
+        return Rows(path, pa.ipc.open_file(source).schema, None, batches)
 
 
 def _text_rows(text: Text, header: Header) -> Rows:
