@@ -17,9 +17,16 @@ from support import (
 )
 
 import einpgm as ep
+from einpgm.backends import base
 from einpgm.backends.numba.tape import build
+from einpgm.backends.numpy.dense import Dense
 from einpgm.circuit import factoring, polishing, substitution
 from einpgm.circuit import nodes as circuit
+from einpgm.circuit.nodes import circuit_of
+from einpgm.planning import make_plan
+from einpgm.queries.request import request_of
+from einpgm.runtime.binding import feed_of
+from einpgm.runtime.sparse import with_fewest_terms
 
 pytestmark = pytest.mark.filterwarnings("ignore::einpgm.ImpossibleEvidenceWarning")
 
@@ -120,3 +127,16 @@ def test_a_polished_tape_is_shorter():
     close(score(codes).stacked, ep.marginals(net, codes, backend="numpy").stacked)
     tape = next(iter(score._store.queries.values()))[0].for_many
     assert tape.terms < build(tape.program, net._concrete_tables(), 1 << 30).terms / 4
+
+
+def test_a_pedigree_gets_a_tree_that_leaves_fewer_terms():
+    net = ep.read(shared("networks/pigs.bif.gz"))
+    codes = leaf_codes(net, 3)
+    request = request_of(net, codes, "marginals", None, {})
+    question = request.question._replace(sliced=(), gappy=tuple(sorted(request.evidence.variables)))
+    first = make_plan(net._structure, question, ep.OrderSearch(1e-5, dense=False))
+    best, tables = with_fewest_terms(net, first), net._concrete_tables()
+    terms = [len(circuit_of(plan.program, tables, 1 << 30).c) for plan in (best, first)]
+    assert terms[0] < 0.9 * terms[1]
+    found = base.run(Dense(best.program, tables), feed_of(best.program.signature, request.evidence), 3, 1 << 30)[0]
+    close(found[1:].T, ep.marginals(net, codes).stacked)

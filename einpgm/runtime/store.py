@@ -17,6 +17,7 @@ from einpgm.runtime.choosing import Use
 from einpgm.runtime.plans import rough_cost
 from einpgm.runtime.prepared import Prepared, prepare
 from einpgm.runtime.request import FRAMEWORKS, Request
+from einpgm.runtime.sparse import with_fewest_terms
 
 Groups = tuple[tuple[str, ...], ...]
 _SERVICE = Use({1: 1e5, 10_000: 1e3}, loading=0, lasting=True)
@@ -82,7 +83,12 @@ class Store:
         key = request.model._structure, request.question
         if key not in self.plans:
             self.backend = request.backend
-            self.plans[key] = make_plan(*key, request.order or _SERVICE.search(request.question), self.trees)
+            known = len(self.trees)
+            plan = make_plan(*key, request.order or _SERVICE.search(request.question), self.trees)
+            if len(self.trees) > known and request.order is None and request.backend in ("auto", "numba"):
+                plan = with_fewest_terms(request.model, plan)
+                self.trees[next(reversed(self.trees))] = plan.tree.pairs
+            self.plans[key] = plan
         return self.plans[key]
 
     def log_total(self) -> float | None:
