@@ -50,6 +50,7 @@ from einpgm.queries import (
     sample,
     top_k,
 )
+lazy import einpgm.approximate as approximate
 lazy import einpgm.graph as graph
 
 # These load on first use, since they import large libraries or are rarely needed.
@@ -65,8 +66,11 @@ lazy from einpgm.analysis import (
 )
 lazy from einpgm.case_files import read_table
 lazy from einpgm.converters import from_pgmpy, from_pyagrum, to_networkx, to_pgmpy, to_pyagrum
+lazy from einpgm.decisions import counterfactual, expected_utility, solve, value_of_information
 lazy from einpgm.learning import fit, learn_structure, score, update
 lazy from einpgm.learning.classifier import Classifier
+lazy from einpgm.model import Gaussian, state_space
+lazy from einpgm.model.decisions import Decision, InfluenceDiagram, Utility
 lazy from einpgm.plotting import draw, draw_junction_tree
 
 _pytrees.register_when_possible()
