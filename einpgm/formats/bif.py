@@ -13,7 +13,7 @@ from einpgm.formats.printing import labels_of, printed_rows
 from einpgm.formats.rows import read_probability
 from einpgm.formats.source import MOST_PARTS, Source
 from einpgm.formats.text_file import TextFile
-from einpgm.model import BayesianNetwork
+from einpgm.model import BayesianNetwork, Model
 from einpgm.model.intervals import NOTE, as_note
 
 _BLOCK = re.compile(r"(network|variable|probability)\b\s*+(.*)", re.IGNORECASE | re.DOTALL)
@@ -22,7 +22,7 @@ _PROPERTY = re.compile(rf"property\b(?:\s++(label|{NOTE})\s*+=\s*+{STRING})?", r
 _BARE = re.compile(r'(?:(?!//|/\*)[^\s,;"{}|()])++')
 
 
-def parse(file: TextFile) -> BayesianNetwork:
+def parse(file: TextFile) -> Model:
     builder = Builder(source := Source.of(file))
 
     blocks, tables = statements(source)[::-1], []

@@ -1,17 +1,19 @@
-"""From the variables and tables that a file declares to a network, with each error at its line."""
+"""From the variables and tables that a file declares to a model, with each error at its line."""
 
 import functools
 import graphlib
 import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from einpgm.errors import FormatError, ModelError, listing, suggestion
 from einpgm.formats.source import MOST_STATES, SURPLUS, Source
-from einpgm.model import CPT, BayesianNetwork, Intervals, NoisyMax
+from einpgm.model import CPT, BayesianNetwork, Deterministic, DynamicNetwork, Intervals, Node, NoisyMax, previous
+from einpgm.model.decisions import Decision, InfluenceDiagram, Utility
 from einpgm.model.intervals import from_note
 from einpgm.model.tables import sums_to_one
 
@@ -19,27 +21,26 @@ _CELL = re.compile(r"[^\s,()]++")
 
 
 class Builder:
-    """Declare every variable with `variable`. Then give each its parents with `family`, and its numbers."""
+    """Declare every node with `variable` or `utility`. Then give each its parents with `family`, and its numbers."""
 
     def __init__(self, source: Source) -> None:
         self.source, self.error = source, source.error
         self.states: dict[str, dict[str, int]] = {}
-        self.titles: dict[str, str] = {}
+        self.titles: dict[str, str] = {}  # of every node
+        self.decisions: set[str] = set()
+        self.utilities: set[str] = set()
         self._intervals: dict[str, Intervals] = {}
         self._parents: dict[str, Sequence[str]] = {}
-        self._cpts: dict[str, CPT | NoisyMax] = {}
+        self._cpts: dict[str, Node | Utility] = {}
         self._places: dict[str, int] = {}
         self._labels = 0
         self._float = functools.lru_cache(4096)(float)  # real tables repeat a few numbers, and parsing them is slow
 
     def unsupported(self, place: int, name: str, kind: str) -> FormatError:
-        return self.error(place, f"{name!r:.80} is {kind:.80}. einpgm reads only discrete chance nodes with tables.")
+        return self.error(place, f"{name!r:.80} is {kind:.80}. einpgm cannot read such a node.")
 
     def variable(self, place: int, name: str, labels: Sequence[str], title: str = "", count: int | None = None) -> None:
-        if stray := next(filter(self.source.file.has_stray, [name, *labels]), None):
-            raise self.error(place, f"a byte in {stray!r:.200} cannot be decoded.")
-        if not name or name in self.states:
-            raise self.error(place, f"variable {name!r:.80} is declared twice, or has no name.")
+        self._declare(place, name, title, labels)
         self._labels += len(labels)
         if self._labels > MOST_STATES:
             raise self.error(place, f"the variables are over the limit of {MOST_STATES:,} states in all.")
@@ -47,7 +48,18 @@ class Builder:
         if "" in states or not 0 < len(states) == len(labels) == (len(labels) if count is None else count):
             needs = "needs distinct, named states" if count is None else f"declares {count} distinct states"
             raise self.error(place, f"variable {name!r:.80} {needs}, but lists {listing(labels) or 'none':.300}.")
-        self.states[name], self.titles[name], self._places[name] = states, title, place
+        self.states[name] = states
+
+    def utility(self, place: int, name: str, title: str = "") -> None:
+        self._declare(place, name, title)
+        self.utilities.add(name)
+
+    def _declare(self, place: int, name: str, title: str, labels: Sequence[str] = ()) -> None:
+        if stray := next(filter(self.source.file.has_stray, [name, *labels]), None):
+            raise self.error(place, f"a byte in {stray!r:.200} cannot be decoded.")
+        if not name or name in self.titles:
+            raise self.error(place, f"variable {name!r:.80} is declared twice, or has no name.")
+        self.titles[name], self._places[name] = title, place
 
     def intervals(self, name: str, note: str) -> None:
         """Give a declared variable edges, in the words of `as_note`. If they do not fit, its states are only labels."""
@@ -57,18 +69,21 @@ class Builder:
             self.source.warn(f"{name!r:.80} is read without edges. {error!s:.300}")
 
     def family(self, place: int, name: str, parents: Sequence[str], noisy: bool = False) -> list[int]:
-        """The numbers of states of the parents, then of the variable."""
-        scope = [*parents, name]
+        """The numbers of states of the parents, then of the variable if it is not a utility."""
+        scope = [*parents] if name in self.utilities else [*parents, name]
         for member in scope:
+            if member in self.utilities:
+                raise self.error(place, f"the utility {member!r:.80} cannot be a parent of {name!r:.80}.")
             if member not in self.states:
                 hint = suggestion(member[:80], self.states)
                 raise self.error(place, f"variable {member!r:.80} is not declared.{hint:.120}")
-        if name in self._parents:
+        if name in self._parents and not (name in self.decisions and self._parents[name] == parents):
             raise self.error(place, f"{name!r} has a second table.")
         if len(set(scope)) < len(scope):
             raise self.error(place, f"a name is repeated among {name!r} and its parents.")
         shape = [len(self.states[member]) for member in scope]
-        self.source.reserve(place, [1 + sum(shape[:-1]), shape[-1]] if noisy else shape)
+        if name not in self.decisions:
+            self.source.reserve(place, [1 + sum(shape[:-1]), shape[-1]] if noisy else shape)
         self._parents[name], self._places[name] = parents, place
         return shape
 
@@ -115,26 +130,57 @@ class Builder:
         return self._intervals.get(name) or list(self.states[name])
 
     def table(self, name: str, table: np.ndarray) -> None:
-        self._cpts[name] = CPT(name, self._domain(name), table, self._parents[name])
+        parents = self._parents[name]
+        is_utility = name in self.utilities
+        self._cpts[name] = (
+            Utility(name, table, parents) if is_utility else CPT(name, self._domain(name), table, parents)
+        )
 
     def noisy(self, name: str, causes: Sequence[np.ndarray], leak: np.ndarray, descending: bool = False) -> None:
         tables = dict(zip(self._parents[name], causes))
         self._cpts[name] = NoisyMax(name, self._domain(name), tables, leak, descending=descending)
 
-    def network(self, order: Sequence[str] = ()) -> BayesianNetwork:
+    def network(self, order: Sequence[str] = ()) -> BayesianNetwork | InfluenceDiagram:
         if not self.states:
             raise self.error(1, "the file declares no variables.")
-        for name in self.states:
-            if name not in self._cpts:
-                raise self.error(self._places[name], f"variable {name!r} has no table of probabilities.")
-        cpts = [self._cpts[name] for name in order or self.states]
+        for name in self.titles:
+            if name not in self._cpts and name not in self.decisions:
+                kind, numbers = ("utility", "values") if name in self.utilities else ("variable", "probabilities")
+                raise self.error(self._places[name], f"{kind} {name!r} has no table of {numbers}.")
+        nodes: list[Any] = [
+            self._cpts.get(name) or Decision(name, self._domain(name), self._parents.get(name, ()))
+            for name in order or self.titles
+        ]
         if damaged := [name for name, title in self.titles.items() if self.source.file.has_stray(title)]:
             symptom = f"letters are lost from the display names of {listing(damaged)}."
             self.source.warn(self.source.file.blaming_the_encoding(symptom))
         try:
-            return BayesianNetwork(cpts, self.titles)
+            return (InfluenceDiagram if self.decisions or self.utilities else BayesianNetwork)(nodes, self.titles)
         except ModelError as error:
-            raise self.error(self._places[_culprit(cpts)], str(error)) from None
+            raise self.error(self._places[_culprit(nodes)], str(error)) from None
+
+    def next_step(self) -> Builder:
+        """For the tables of a temporal model's later steps, whose parents may be `previous` ones."""
+        if choices := [name for name in self.titles if name in self.decisions or name in self.utilities]:
+            raise self.unsupported(self._places[choices[0]], choices[0], "a decision or a utility in a temporal model")
+        step = Builder(self.source)
+        step.states = self.states | {previous(name): states for name, states in self.states.items()}
+        step._intervals, step._places = self._intervals, dict(self._places)
+        return step
+
+    def dynamic(self, step: Builder, constant: Container[str]) -> DynamicNetwork:
+        """A variable with no table in `step` keeps that of the first step, or if it is `constant` its state."""
+        first, later = self.network(), list[Any]()
+        assert isinstance(first, BayesianNetwork)
+        for name, node in first.cpts.items():
+            if name in constant:
+                self.source.reserve(self._places[name], [len(node.states)] * 2)
+                node = Deterministic(name, self._domain(name), lambda state: state, [previous(name)])
+            later.append(step._cpts.get(name, node))
+        try:
+            return DynamicNetwork(first.cpts.values(), later, first.display_names)
+        except ModelError as error:
+            raise self.error(step._places[_culprit(later)], str(error)) from None
 
 
 def first_parent_fastest(table: np.ndarray) -> np.ndarray:
@@ -142,14 +188,15 @@ def first_parent_fastest(table: np.ndarray) -> np.ndarray:
     return table.reshape(*table.shape[-2::-1], -1).transpose(*range(table.ndim - 2, -1, -1), -1)
 
 
-def _culprit(cpts: Sequence[CPT | NoisyMax]) -> str:
-    """The variable to point at when well-shaped tables do not make a network, in the order of its checks."""
+def _culprit(nodes: Sequence[Node | Decision | Utility]) -> str:
+    """The node to point at when well-shaped tables do not make a model, in the order of its checks."""
     try:
-        graphlib.TopologicalSorter({cpt.name: cpt.parents for cpt in cpts}).prepare()
+        graphlib.TopologicalSorter({node.name: node.parents for node in nodes}).prepare()
     except graphlib.CycleError as error:
         return error.args[1][0]
-    for cpt in cpts:
-        rows = cpt.table if isinstance(cpt, CPT) else np.vstack([cpt.leak, *cpt.causes.values()])
-        if not (rows.min() >= 0 and sums_to_one(rows).all()):
-            break
-    return cpt.name
+    for node in nodes:
+        if isinstance(node, CPT | NoisyMax):
+            rows = node.table if isinstance(node, CPT) else np.vstack([node.leak, *node.causes.values()])
+            if not (rows.min() >= 0 and sums_to_one(rows).all()):
+                return node.name
+    return next((x for x in nodes if isinstance(x, Utility) and not np.isfinite(x.table).all()), nodes[-1]).name

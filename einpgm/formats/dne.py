@@ -11,10 +11,11 @@ import numpy as np
 from einpgm.errors import TooLargeError, listing
 from einpgm.formats.braces import Statement, items, string, words
 from einpgm.formats.builder import Builder
+from einpgm.formats.dne_delays import parents_over_time
 from einpgm.formats.dne_nodes import Node, nodes_in
 from einpgm.formats.source import Source
 from einpgm.formats.text_file import TextFile
-from einpgm.model import BayesianNetwork
+from einpgm.model import DynamicNetwork, Model
 from einpgm.queries import query
 
 _MOST_UNNAMED = 1000  # states that are only counted cost memory, but no text
@@ -22,41 +23,104 @@ _MOST_UNNAMED = 1000  # states that are only counted cost memory, but no text
 _BLANKS = {"@imposs": -math.inf, "@undef": math.nan, "*": math.nan}
 
 
-def parse(file: TextFile) -> BayesianNetwork:
+def parse(file: TextFile) -> Model:
     builder = Builder(source := Source.of(file))
     nodes = nodes_in(source)
-    parents = {node.name: items(source, node.fields.get("parents")) for node in nodes}
-    linked = set(itertools.chain(*parents.values()))
+    parents, varying = parents_over_time(source, nodes)
+    linked = {name for node in nodes for name in items(source, node.fields.get("parents"))}
     # Captions, and the parameters of equations. A table has an axis only for a parent with states.
     left_out = {
         node.name for node in nodes if node.kind == "constant" and not (node.name in linked and node.has_states)
     }
     nodes = [node for node in nodes if node.name not in left_out]
     for node in nodes:
-        if node.kind not in ("nature", "constant") or "delays" in node.fields:
-            kind = "temporal" if node.kind == "nature" else node.kind
-            raise builder.unsupported(node.place, node.name, f"a {kind} node")
-        builder.variable(node.place, node.name, _labels(builder, node), string(source, node.fields.get("title")))
-        if _is_discretised(source, node):
-            builder.intervals(node.name, " ".join(["left", *items(source, node.fields["levels"])]))
+        _declare(builder, node)
 
-    impossible: dict[str, Any] = {}
-    unfinished = []
+    step = builder.next_step() if varying else builder
+    impossible: dict[str, np.ndarray] = {}
+    unfinished, delayed, payoffs = [], [], {}
     for node in nodes:
-        shape = builder.family(node.place, node.name, [name for name in parents[node.name] if name not in left_out])
-        table = _table(builder, node, shape)
-        is_blank, impossible[node.name] = ~np.isfinite(table).any(-1), np.isneginf(table).any(-1)
-        if np.isnan(table).any():
-            unfinished.append(node.name)
-        if not np.isfinite(table[~is_blank]).all():
-            raise builder.error(node.place, f"a row of {node.name!r} has both numbers and @undef or @imposs.")
-        builder.table(node.name, np.where(is_blank[..., None], 1 / shape[-1], table))
-    net = builder.network()
+        name, own = node.name, [name for name in parents[node.name] if name not in left_out]
+        present = [parent for parent in own if parent in builder.states or parent not in step.states]
+        owner = builder if present == own else step
+        shape = owner.family(node.place, name, own)
+        if node.kind == "utility":
+            payoffs[name] = _values(builder, node, shape)
+        elif node.kind != "decision":  # whose table would be a policy, which solving replaces
+            table = _table(builder, node, shape)
+            is_blank, impossible[name] = ~np.isfinite(table).any(-1), np.isneginf(table).any(-1)
+            if np.isnan(table).any():
+                unfinished.append(name)
+            if not np.isfinite(table[~is_blank]).all():
+                raise builder.error(node.place, f"a row of {name!r} has both numbers and @undef or @imposs.")
+            owner.table(name, table := np.where(is_blank[..., None], 1 / shape[-1], table))
+            if owner is not builder:
+                delayed.append(name)
+                builder.family(node.place, name, present)
+                builder.table(name, table.mean(tuple(k for k, parent in enumerate(own) if parent not in present)))
+    _fill_utilities(builder, payoffs)
+    model = builder.dynamic(step, builder.states.keys() - varying) if varying else builder.network()
     if unfinished:
         source.warn(f"probabilities are missing for {listing(unfinished)}. As in Netica, those rows are uniform.")
+    if delayed:
+        source.warn(
+            f"Netica saves no first step for {listing(delayed)}, so there each delayed parent is taken as uniform."
+            " with_tables(initial=...) sets another."
+        )
+    net = model._step if isinstance(model, DynamicNetwork) else getattr(model, "_network", model)
     if reached := [name for name, rows in impossible.items() if rows.any() and _can_occur(net, name, rows)]:
         source.warn(f"rows of {listing(reached)} are marked @imposs, but can occur. They are read as uniform.")
-    return net
+    return model
+
+
+def _declare(builder: Builder, node: Node) -> None:
+    source, title = builder.source, string(builder.source, node.fields.get("title"))
+    if node.kind not in ("nature", "constant", "decision", "utility"):
+        raise builder.unsupported(node.place, node.name, f"a {node.kind} node")
+    if node.kind == "utility":
+        return builder.utility(node.place, node.name, title)
+    builder.variable(node.place, node.name, _labels(builder, node), title)
+    if node.kind == "decision":
+        builder.decisions.add(node.name)
+    if _is_discretised(source, node):
+        builder.intervals(node.name, " ".join(["left", *items(source, node.fields["levels"])]))
+
+
+def _values(builder: Builder, node: Node, shape: list[int]) -> np.ndarray:
+    """A utility's table, with `_BLANKS`."""
+    if "probs" in node.fields:
+        raise builder.unsupported(node.place, node.name, "a utility with probabilities")
+    if field := node.fields.get("functable"):
+        text = _numeric(builder, field, node.name, math.prod(shape))
+        return builder.array(field.place, node.name, text.replace("(", " ").replace(")", " "), shape)
+    if "equation" in node.fields:
+        raise builder.unsupported(node.place, node.name, "given by an equation, without a table")
+    return np.full(shape, _BLANKS["@undef"])
+
+
+def _fill_utilities(builder: Builder, payoffs: dict[str, np.ndarray]) -> None:
+    """What is marked impossible gets a value that no gain in the other utilities makes up for."""
+    known = {name: np.where(np.isnan(table), 0, table) for name, table in payoffs.items()}
+    finite = {name: table[table > -np.inf].tolist() or [0.0] for name, table in known.items()}
+    spread = sum(max(values) - min(values) for values in finite.values())
+    for name, table in known.items():
+        worst = min(finite[name]) - (spread or 1)
+        builder.table(name, np.where(table == -np.inf, worst, table))
+        if (table == -np.inf).any():
+            builder.source.warn(f"@imposs in the utility {name!r} is read as {worst:g}, below every other outcome.")
+    if unfinished := [name for name, table in payoffs.items() if np.isnan(table).any()]:
+        builder.source.warn(f"values are missing for the utilities {listing(unfinished)}. They are read as zero.")
+
+
+def _numeric(builder: Builder, field: Statement, name: str, count: int) -> str:
+    """The text of a table, with spaces for commas, and numbers for `_BLANKS`."""
+    builder.check_length(field.place, name, field.text, count)
+    if odd := re.search("(?i)nan|inf", field.text):
+        raise builder.error(field.place, f"the table of {name!r} holds {odd[0]}.")
+    text = field.text.replace(",", " ")
+    for mark, number in _BLANKS.items():
+        text = text.replace(mark, str(number))
+    return text
 
 
 def _is_discretised(source: Source, node: Node) -> bool:
@@ -99,12 +163,7 @@ def _table(builder: Builder, node: Node, shape: list[int]) -> np.ndarray:
 def _probabilities(builder: Builder, field: Statement, name: str, shape: list[int]) -> np.ndarray:
     """Flat or nested, with the first parent slowest. Nested rows may each leave out their last number."""
     height, width = math.prod(shape[:-1]), shape[-1]
-    builder.check_length(field.place, name, field.text, height * width)
-    if odd := re.search("(?i)nan|inf", field.text):
-        raise builder.error(field.place, f"the table of {name!r} holds {odd[0]}.")
-    text = field.text.replace(",", " ")
-    for mark, number in _BLANKS.items():
-        text = text.replace(mark, str(number))
+    text = _numeric(builder, field, name, height * width)
     rows = [row[1] for row in itertools.islice(re.finditer(r"\(([^()]*+)\)", text), height + 1)]
     numbers = text.replace("(", " ").replace(")", " ")
     if len(rows) != height or any(len(row.split()) != width - 1 for row in rows):
@@ -124,7 +183,7 @@ def _function(builder: Builder, field: Statement, name: str, shape: list[int]) -
     return table + np.reshape([_BLANKS.get(cell, 0.0) for cell in cells], [*shape[:-1], 1])
 
 
-def _can_occur(net: BayesianNetwork, name: str, rows: np.ndarray) -> bool:
+def _can_occur(net: Any, name: str, rows: np.ndarray) -> bool:
     """Netica makes the same check. An impossible row changes no answer, whatever it holds."""
     with suppress(TooLargeError):
         parents = list(net.parents[name])

@@ -11,7 +11,7 @@ _NODE = re.compile(r"(define\s++)?node\b\s*+(\w*+)\s*+(?:\(([^()]*+)\))?(.*)", r
 _OTHER_BLOCK = re.compile(r"(?:define\s++)?\w++\s*+=?\s*+\w*+\s*+(?:\([^()]*+\))?")  # such as `visual V1`
 _STATES = ("states", "statetitles", "levels", "numstates")
 _TABLES = ("probs", "functable")
-_FIELDS = (*_STATES, *_TABLES, "kind", "discrete", "title", "value", "parents", "delays", "equation")
+_FIELDS = (*_STATES, *_TABLES, "kind", "discrete", "title", "value", "parents", "delays", "persist", "equation")
 
 Fields = dict[str, Statement]
 
@@ -42,7 +42,8 @@ def nodes_in(source: Source) -> list[Node]:
         if is_template or name not in earlier:
             earlier[name] = found
         if not is_template:
-            nodes.append(Node(block.place, name, string(source, found.get("kind")).lower() or "nature", found))
+            kind = string(source, found.get("kind")).lower() or "nature"
+            nodes.append(Node(block.place, name, "constant" if kind == "assume" else kind, found))  # as Netica 1 had it
     return nodes
 
 

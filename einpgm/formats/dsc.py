@@ -7,14 +7,14 @@ from einpgm.formats.builder import Builder
 from einpgm.formats.rows import read_probability
 from einpgm.formats.source import Source
 from einpgm.formats.text_file import TextFile
-from einpgm.model import BayesianNetwork
+from einpgm.model import Model
 
 _HEADER = re.compile(r'(?:belief\s++)?network\b\s*+(?:"[^"]*+")?\s*+', re.IGNORECASE)
 _BLOCK = re.compile(r"(node|probability|properties|$)\s*+(.*)", re.IGNORECASE | re.DOTALL)
 _TYPE = re.compile(r"discrete\s*+\[\s*+([0-9]{1,9}+)\s*+\]\s*+=?", re.IGNORECASE)
 
 
-def parse(file: TextFile) -> BayesianNetwork:
+def parse(file: TextFile) -> Model:
     builder = Builder(source := Source.of(file))
     tables = []
     for block in statements(source):

@@ -9,6 +9,7 @@ from types import ModuleType
 from einpgm.errors import FormatError, TooLargeError, listing
 from einpgm.formats.text_file import MOST_BYTES, TextFile, is_gzip
 from einpgm.model import BayesianNetwork, Dynamic, Label, Model, Network
+from einpgm.model.decisions import InfluenceDiagram
 
 # Each module has `parse(file) -> Model`, and `lines(model)` if it writes. It is imported on first use.
 _WRITERS = {
@@ -27,7 +28,7 @@ _READERS = _WRITERS | {".dne": "dne", ".dnet": "dne", ".dsc": "dsc"}
 def read(path: str | os.PathLike[str], *, encoding: str | None = None) -> Model:
     """The model in a JSON file of einpgm's, or in a BIF, XMLBIF, NET, XDSL, DNE, DSC or UAI file.
 
-    The extension gives the format, and `.gz` may follow it.
+    The extension gives the format, and `.gz` may follow it. Decisions or utilities make it an `InfluenceDiagram`.
 
     encoding: of the text, such as "cp1252". The default is UTF-8, or the one that an XML file declares.
     """
@@ -112,7 +113,10 @@ def _check(model: Model, kind: str, numbered: bool) -> None:
             raise FormatError("the model has no variables.")
         if isinstance(model, Dynamic):
             raise FormatError("only .json holds a dynamic network. For a fixed length, write unroll(steps).")
-        if not uai and not isinstance(model, BayesianNetwork):
+        if isinstance(model, InfluenceDiagram):
+            if kind != "xdsl":
+                raise FormatError("only .json and .xdsl hold decisions and utilities.")
+        elif not uai and not isinstance(model, BayesianNetwork):
             raise FormatError("only UAI holds a Markov network, besides einpgm's own .json.")
     if uai and model.intervals and not numbered:
         raise FormatError(

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from einpgm.model import (
     Parity,
     previous,
 )
+from einpgm.model.decisions import Decision, InfluenceDiagram, Utility
 from einpgm.model.gates import Counting, Lookup
 from einpgm.model.names import checked_names
 from einpgm.model.rules import Outcomes
@@ -34,7 +36,7 @@ from einpgm.model.structure import checked_states
 
 VERSION = 1
 States = Mapping[str, Sequence[Label]]
-Counted = tuple[Node, np.ndarray | None]
+Counted = tuple[Any, np.ndarray | None]  # a node or a decision
 
 
 def parse(file: TextFile) -> Model:
@@ -50,7 +52,7 @@ def _model(root: Record) -> Model:
     if (version := root.take("version", int)) != VERSION:
         raise ModelError(f"the file has version {version}, and this release reads {VERSION}. Upgrade einpgm.")
     kind, variables = (
-        root.choice("kind", ["bayesian", "dynamic", "markov", "dynamic_markov"]),
+        root.choice("kind", ["bayesian", "dynamic", "markov", "dynamic_markov", "influence_diagram"]),
         root.records("variables"),
     )
     names = checked_names([variable.take("name", str) for variable in variables], "the variables")
@@ -62,7 +64,7 @@ def _model(root: Record) -> Model:
         model = DynamicMarkovNetwork(states, [_factor(x, _with_previous(states)) for x in root.records("factors")])
     else:
         titles = {name: variable.take("display_name", str, "") for name, variable in zip(names, variables)}
-        model = _directed(root, states, titles, kind == "dynamic")
+        model = _directed(root, states, titles, kind)
     root.finish()
     return model
 
@@ -80,31 +82,44 @@ def _with_previous(states: States) -> States:
     return {**states, **{previous(name): own for name, own in states.items()}}
 
 
-def _directed(root: Record, states: States, titles: Mapping[str, str], is_dynamic: bool) -> Model:
-    first = _nodes(root, "nodes", states)
+def _directed(root: Record, states: States, titles: Mapping[str, str], kind: str) -> Model:
+    first = _nodes(root, "nodes", states, ["decision"] * (kind == "influence_diagram"))
     if missing := [name for name in states if name not in first]:
         raise ModelError(f"there is no node for {listing(missing)}.")
     cpts, counts = [first[name][0] for name in states], [first[name][1] for name in states]
-    if not is_dynamic:
+    if kind == "bayesian":
         return BayesianNetwork(cpts, titles)._with_counts(counts)
+    if kind == "influence_diagram":
+        records = root.records("utilities")
+        utilities = [_utility(record, states) for record in records]
+        titles = {**titles, **{x.name: record.take("display_name", str, "") for x, record in zip(utilities, records)}}
+        counts = [own for node, own in zip(cpts, counts) if not isinstance(node, Decision)]
+        return InfluenceDiagram([*cpts, *utilities], titles)._with_counts(counts)
     later = _nodes(root, "transition", _with_previous(states))
     model = DynamicNetwork(cpts, [cpt for cpt, _ in (first | later).values()], titles)._apart(later)
     return model._with_counts([*counts, *(later[name][1] for name in states if name in later)])
 
 
-def _nodes(root: Record, key: str, states: States) -> dict[str, Counted]:
+def _utility(record: Record, states: States) -> Utility:
+    name, parents = record.take("name", str), record.items("parents", str)
+    return Utility(name, record.array("table", _shape(record, parents, states, full=True), signed=True), parents)
+
+
+def _nodes(root: Record, key: str, states: States, more_types: Sequence[str] = ()) -> dict[str, Counted]:
     families = [(record, record.items("parents", str)) for record in root.records(key)]
     if sum(len(states.get(name, ())) for _, parents in families for name in parents) > MOST_ENTRIES:
         raise root.error(f"is over the limit of {MOST_ENTRIES:,} entries")  # a gate costs these without listing them
-    nodes = [_node(record, parents, states) for record, parents in families]
+    nodes = [_node(record, parents, states, more_types) for record, parents in families]
     return dict(zip(checked_names([node.name for node, _ in nodes], f"the names in {key!r}"), nodes))
 
 
-def _node(record: Record, parents: list[str], states: States) -> Counted:
+def _node(record: Record, parents: list[str], states: States, more_types: Sequence[str]) -> Counted:
     name = record.take("name", str)
-    kind = record.choice("type", ["table", "noisy_max", "deterministic", "at_least", "parity"])
+    kind = record.choice("type", ["table", "noisy_max", "deterministic", "at_least", "parity", *more_types])
     *sizes, width = shape = _shape(record, [*parents, name], states, full=kind in ("table", "deterministic"))
     node: Node
+    if kind == "decision":
+        return Decision(name, states[name], parents), None
     if kind == "table":
         node = CPT(name, states[name], record.array("table", shape), parents)
     elif kind == "noisy_max":
@@ -159,6 +174,15 @@ def lines(model: Model) -> Iterator[str]:
         kind = "dynamic"
         parts["nodes"] = [_node_fields(model.initial, i) for i in range(len(model.variables))]
         parts["transition"] = [_node_fields(model._step, i) for i in model._own]
+    elif isinstance(model, InfluenceDiagram):
+        kind = "influence_diagram"
+        parts["nodes"] = [
+            {"name": name, "type": "decision", "parents": model.parents[name]}
+            if i in model._sees
+            else _node_fields(model._network, i)
+            for i, name in enumerate(model.variables)
+        ]
+        parts["utilities"] = [_utility_fields(x, model.display_names) for x in model.utilities.values()]
     else:
         assert isinstance(model, BayesianNetwork)
         kind = "bayesian"
@@ -180,6 +204,11 @@ def _variable_fields(model: Model, name: str) -> dict[str, Json]:
         edges, values = ([x if math.isfinite(x) else str(x) for x in xs] for xs in (found.edges, found.values))
         fields["intervals"] = {"edges": edges, "closed": found.closed, "values": values}
     return fields
+
+
+def _utility_fields(utility: Utility, titles: Mapping[str, str]) -> dict[str, Json]:
+    title = {"display_name": titles[utility.name]} if utility.name in titles else {}
+    return {"name": utility.name, **title, "parents": utility.parents, "table": _flat(utility.table)}
 
 
 def _factor_fields(factor: Factor) -> dict[str, Json]:

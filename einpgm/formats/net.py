@@ -12,7 +12,7 @@ from einpgm.formats.builder import Builder
 from einpgm.formats.printing import labels_of, printed_rows, require
 from einpgm.formats.source import Source
 from einpgm.formats.text_file import TextFile
-from einpgm.model import BayesianNetwork, Intervals
+from einpgm.model import BayesianNetwork, Intervals, Model
 from einpgm.model.intervals import NOTE, as_note
 
 _NODE = re.compile(
@@ -20,25 +20,32 @@ _NODE = re.compile(
     re.DOTALL,
 )
 _POTENTIAL = re.compile(r"potential\s*+\(\s*+([^\s|()]++)\s*+(?:\|([^|()]*+))?\)")
+_KINDS = ("node", "discrete node", "decision", "discrete decision", "utility")
 _MODEL = ("model_nodes", "model_data", "samples_per_interval")
 
 
-def parse(file: TextFile) -> BayesianNetwork:
+def parse(file: TextFile) -> Model:
     builder = Builder(source := Source.of(file))
     potentials = []
     for block in statements(source, comments=r"%[^\n]*+"):
         node, potential = _NODE.match(block.text), _POTENTIAL.fullmatch(block.text)
-        if node and (kind := " ".join(node[1].split())) not in ("node", "discrete node"):
+        if node and (kind := " ".join(node[1].split())) not in _KINDS:
             noun = kind if kind.endswith(("node", "class")) else f"{kind} node"
             raise builder.unsupported(block.place, node[2], f"{'an' if kind == 'instance' else 'a'} {noun}")
         if block.body is None or not ((node and not node[3]) or potential or block.text == "net"):
             raise unexpected(source, block, "'net {', 'node name {' or 'potential (node | parents) {'")
-        if node:
+        if node and kind == "utility":
+            builder.utility(block.place, node[2], string(source, fields(source, block.body, ["label"]).get("label")))
+        elif node:
             _node(builder, block, node[2])
+            if kind.endswith("decision"):
+                builder.decisions.add(node[2])
         elif potential:
             potentials.append((block, potential[1], words(potential[2] or "")))
     for block, name, parents in potentials:
-        builder.table(name, _table(builder, block, name, builder.family(block.place, name, parents)))
+        shape = builder.family(block.place, name, parents)
+        if name not in builder.decisions:  # whose data would be a policy, which solving replaces
+            builder.table(name, _table(builder, block, name, shape))
     return builder.network()
 
 
@@ -62,7 +69,7 @@ def _node(builder: Builder, block: Statement, name: str) -> None:
 
 
 def _table(builder: Builder, block: Statement, name: str, shape: list[int]) -> np.ndarray:
-    """The rows hold weights, with the first parent slowest."""
+    """A chance node's rows hold weights, with the first parent slowest."""
     body = block.body or ()
     found = fields(builder.source, body, ["data", *_MODEL])
     if data := found.get("data"):
@@ -73,7 +80,9 @@ def _table(builder: Builder, block: Statement, name: str, shape: list[int]) -> n
     elif len(found) < len(body):
         raise builder.error(block.place, f"the potential of {name!r} has no 'data'.")
     else:
-        table = np.ones(shape)
+        table = np.full(shape, float(name not in builder.utilities))
+    if name in builder.utilities:
+        return table
     with np.errstate(all="ignore"):
         sums = table.sum(-1, keepdims=True)
         return table / np.where((sums > 0) & (sums < np.inf) & (abs(sums - 1) > 1e-12), sums, 1)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from einpgm.errors import FormatError
-from einpgm.model import Network
+from einpgm.model import Model
 
 _TEXT = "[^\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]+"  # what XML allows
 
@@ -23,10 +23,11 @@ def require(names: Iterable[str], pattern: str, rule: str) -> None:
             raise FormatError(f"{name!r:.80} would not survive: {rule}. Rename it, or choose another format.")
 
 
-def labels_of(model: Network) -> dict[str, list[str]]:
+def labels_of(model: Model) -> dict[str, list[str]]:
     """Each variable's states as text."""
     labels = {name: list(map(str, states)) for name, states in model.states.items()}
-    for name, texts in labels.items():
+    for name in *labels, *getattr(model, "utilities", ()):
+        texts = labels.get(name, [])
         if len(set(texts)) < len(texts):
             raise FormatError(f"two states of {name!r} have the same text. Rename one.")
         for text in name, model.display_names.get(name, name), *texts:

@@ -97,12 +97,12 @@ class Record:
         except OverflowError:
             raise self.error(f"has a number in {key!r} that is too large") from None
 
-    def array(self, key: str, shape: Sequence[int], logs: bool = False) -> np.ndarray:
+    def array(self, key: str, shape: Sequence[int], signed: bool = False) -> np.ndarray:
         """With the last axis fastest."""
         if (found := self.floats(key)).size != prod(shape):
             raise self.error(f"needs {prod(shape):,} numbers in {key!r}, not {found.size:,}")
-        if not ((found >= (-np.inf if logs else 0)) & (found < np.inf)).all():
-            raise self.error(f"has a number in {key!r} that is {'infinite' if logs else 'negative or not finite'}")
+        if not ((found >= (-np.inf if signed else 0)) & (found < np.inf)).all():
+            raise self.error(f"has a number in {key!r} that is {'infinite' if signed else 'negative or not finite'}")
         return found.reshape(shape)
 
     def record(self, key: str) -> Record | None:

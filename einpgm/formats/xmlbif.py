@@ -9,13 +9,13 @@ from einpgm.formats.builder import Builder
 from einpgm.formats.markup import Document, Element, escaped
 from einpgm.formats.printing import labels_of, printed_rows, require
 from einpgm.formats.text_file import TextFile
-from einpgm.model import BayesianNetwork
+from einpgm.model import BayesianNetwork, Model
 from einpgm.model.intervals import NOTE, as_note
 
 _NOTE = re.compile(rf"\s*+(description|{NOTE})\s*+= ?(.*)", re.DOTALL)
 
 
-def parse(file: TextFile) -> BayesianNetwork:
+def parse(file: TextFile) -> Model:
     document = Document(file, "bif")
     builder, network = Builder(document), document.one(document.root, "network")
     _only(document, network, "name", "variable", "definition", "probability")
@@ -23,18 +23,26 @@ def parse(file: TextFile) -> BayesianNetwork:
         name = document.one(variable, "name").text.strip()
         kinds = [kind for key, kind in variable.attributes.items() if key.lower() == "type"]
         kind = (kinds[0] if kinds else document.one(variable, "type", required=False).text).strip().lower()
-        if kind not in ("", "nature", "chance", "discrete"):
+        if kind not in ("", "nature", "chance", "discrete", "decision", "utility"):
             raise builder.unsupported(variable.place, name, f"a {kind} node")
         notes = {x[1]: x[2] for note in reversed(variable.all("property")) if (x := _NOTE.match(note.text))}
+        if kind == "utility":  # its one outcome means nothing
+            builder.utility(variable.place, name, notes.get("description", ""))
+            continue
+        if kind == "decision":
+            builder.decisions.add(name)
         labels = [state.text.strip() for state in variable.all("outcome", "value")]
         builder.variable(variable.place, name, labels, notes.get("description", ""))
         if NOTE in notes:
             builder.intervals(name, notes[NOTE])
     for definition in network.all("definition", "probability"):
         _only(document, definition, "for", "given", "table")
-        name, table = document.one(definition, "for").text.strip(), document.one(definition, "table")
+        name = document.one(definition, "for").text.strip()
         shape = builder.family(definition.place, name, [parent.text.strip() for parent in definition.all("given")])
-        if definition.tag == "definition":
+        if name in builder.decisions:  # any table is a policy, which solving replaces
+            continue
+        table = document.one(definition, "table")
+        if definition.tag == "definition" or name in builder.utilities:
             builder.table(name, builder.array(table.place, name, table.text, shape))
         else:  # in the older dialect, the variable itself changes slowest
             numbers = builder.array(table.place, name, table.text, [shape[-1], *shape[:-1]])
