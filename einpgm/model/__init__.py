@@ -3,7 +3,9 @@
 from einpgm.labels.cells import Label
 from einpgm.model.dynamic import Dynamic, DynamicMarkovNetwork, DynamicNetwork, previous
 from einpgm.model.gates import AtLeast, Deterministic, Parity
+from einpgm.model.gaussians import Gaussian
 from einpgm.model.intervals import Intervals
+from einpgm.model.matrices import state_space
 from einpgm.model.networks import BayesianNetwork, MarkovNetwork, Model, Network
 from einpgm.model.nodes import Node
 from einpgm.model.noisy import NoisyMax, NoisyOr
@@ -19,6 +21,7 @@ __all__ = [
     "DynamicMarkovNetwork",
     "DynamicNetwork",
     "Factor",
+    "Gaussian",
     "Intervals",
     "Label",
     "MarkovNetwork",
@@ -30,4 +33,5 @@ __all__ = [
     "Parity",
     "Structure",
     "previous",
+    "state_space",
 ]

@@ -10,6 +10,7 @@ import numpy as np
 
 from einpgm.arrays import Array, is_traced
 from einpgm.errors import ModelError, listing
+from einpgm.model.gaussians import Gaussian
 from einpgm.model.networks import BayesianNetwork, MarkovNetwork, Model, Network, all_of
 from einpgm.model.nodes import Node
 from einpgm.model.structure import Label, Structure
@@ -70,6 +71,7 @@ def _with_past(step: Structure, variables: tuple[int, ...]) -> Structure:
         states=step.states + tuple(step.states[v] for v in variables),
         scopes=step.scopes + tuple((k,) for k in new if step.directed),
         intervals=step.intervals + tuple((k, step.intervals_of[v]) for k, v in new.items() if v in step.intervals_of),
+        gaussians=step.gaussians.union(k for k, v in new.items() if v in step.gaussians),
     )
 
 
@@ -198,18 +200,18 @@ class DynamicNetwork(Dynamic):
             raise ModelError(f"{name!r} has a CPT in only one of initial and transition. Each needs every variable.")
         for cpt in (cpt for cpt in given if cpt.states != states[cpt.name]):
             raise ModelError(
-                f"{cpt.name!r} has the states {listing(states[cpt.name])} in initial,"
-                f" but {listing(cpt.states)} in transition."
+                f"{cpt.name!r} has the states {listing(states[cpt.name]) or 'of a Gaussian'} in initial,"
+                f" but {listing(cpt.states) or 'those of a Gaussian'} in transition."
             )
         for cpt in (cpt for cpt in given if cpt.intervals):
             if first.intervals.get(cpt.name, cpt.intervals) != cpt.intervals:
                 raise ModelError(f"{cpt.name!r} has different intervals in initial and in transition.")
         if not names:
             raise ModelError("A DynamicNetwork needs at least one variable.")
-        parents = {parent for cpt in given for parent in cpt.parents}
+        parents = {parent for cpt in given for parent in cpt._inputs}
         read = [name for name in names if previous(name) in parents] or names[:1]  # a message needs a variable
         past = {previous(name): states[name] for name in read}
-        roots = [CPT(name, own, np.full(len(own), 1 / len(own))) for name, own in past.items()]
+        roots = [CPT(name, own, _root(len(own))) if own else Gaussian(name) for name, own in past.items()]
         step = BayesianNetwork([*sorted(given, key=lambda cpt: first._structure.index[cpt.name]), *roots])
         shared = frozenset(i for i in range(len(names)) if _same_table(first, step, i))
         self._fill(*_with_intervals(first, step, {**first.intervals, **step.intervals}), shared)
@@ -222,6 +224,15 @@ class DynamicNetwork(Dynamic):
     def transition(self) -> Mapping[str, Node]:
         """Each variable's CPT at every step but the first."""
         return {name: self._step.cpts[name] for name in self.variables}
+
+    @cached_property
+    def _discrete(self) -> DynamicNetwork:
+        """The model of the variables that are not Gaussian, of which there must be some."""
+        first, step = self._structure.discrete, self._step._structure.discrete
+        step = step if len(step.variables) > len(first.variables) else _with_past(step, (0,))
+        shared = frozenset(first.index[x] for i in self._shared if (x := self.variables[i]) in first.index)
+        tables = (table for owner, table in zip(self._owners, self._tables) if owner in first.index)
+        return self._from((first, step, shared), tables, self._step._checked)
 
     @cached_property
     def _own(self) -> list[int]:
@@ -266,7 +277,7 @@ class DynamicNetwork(Dynamic):
         rest = iter(tables)
         initial = [next(rest) for _ in first.variables]
         later = [table if i in shared else next(rest) for i, table in enumerate(initial)]
-        roots = [np.full(size, 1 / size) for size in step.sizes[len(initial) :]]
+        roots = [_root(size) for size in step.sizes[len(initial) :]]
         networks = BayesianNetwork._from(first, initial, checked), BayesianNetwork._from(step, later + roots, checked)
         return object.__new__(cls)._fill(*networks, shared)
 
@@ -296,7 +307,7 @@ class DynamicNetwork(Dynamic):
         later, first = self._step._replacements(cpts), self.initial._replacements(initial)
         apart = {self.variables[i] for i in self._own}.union(first)
         past = set(map(previous, [*self.variables, *later]))
-        first |= {name: cpt for name, cpt in later.items() if name not in apart and past.isdisjoint(cpt.parents)}
+        first |= {name: cpt for name, cpt in later.items() if name not in apart and past.isdisjoint(cpt._inputs)}
         changed = {previous(x) for x, cpt in later.items() if set(cpt.states) != set(self.states.get(x, cpt.states))}
         kept = self.states.keys() - later
         self._step._check_no_child(changed, kept, "cannot change its states", "Give those new tables too")
@@ -349,6 +360,11 @@ class DynamicNetwork(Dynamic):
     def _table(self) -> Table:
         table, count = self._step._table(), len(self.variables)
         return Table(table.header, table.lines[:count], count, repr(self))
+
+
+def _root(states: int) -> np.ndarray:
+    """The table of a variable of the previous step, which a message replaces: uniform, or the standard normal."""
+    return np.full(states, 1 / states) if states else np.array([0.0, 1.0])
 
 
 def _with_intervals(

@@ -15,6 +15,7 @@ from einpgm.errors import ModelError, listing, suggestion
 from einpgm.labels.names import names_in
 from einpgm.model import factorising
 from einpgm.model.gates import Gate, gate_of
+from einpgm.model.gaussians import Gaussian, check_parents, gaussian_at
 from einpgm.model.intervals import Intervals, default_labels, intervals_in
 from einpgm.model.names import checked_display_names, checked_names
 from einpgm.model.nodes import SHOWN, Home, Node, Tabular, axes_of, realigned
@@ -94,8 +95,13 @@ class Model(Printed):
 
     @cached_property
     def states(self) -> Mapping[str, tuple[Label, ...]]:
-        """Each variable's labels, in the order declared."""
+        """Each variable's labels, in the order declared. A Gaussian variable has none."""
         return MappingProxyType(dict(zip(self.variables, self._structure.states)))
+
+    @cached_property
+    def continuous(self) -> tuple[str, ...]:
+        """The Gaussian variables, in the order declared."""
+        return tuple(self.variables[v] for v in sorted(self._structure.gaussians))
 
     @cached_property
     def display_names(self) -> Mapping[str, str]:
@@ -131,7 +137,7 @@ class Model(Printed):
 
 
 class Network(Model):
-    """A product of tables over named, discrete variables."""
+    """A product of tables over named variables."""
 
     _checked: bool  # False once rebuilt from pytree leaves, which may be anything
 
@@ -191,7 +197,7 @@ class Network(Model):
         if self._checked and not is_foreign(table):
             return table
         table = concrete(table, np.float64)
-        if self._structure.directed and table.ndim and (table >= 0).all():
+        if self._structure.directed and i not in self._structure.gaussians and table.ndim and (table >= 0).all():
             with np.errstate(all="ignore"):
                 table = table / table.sum(-1, keepdims=True)
         return checked_table(self._structure, i, table)
@@ -231,15 +237,16 @@ class Network(Model):
 
 
 class BayesianNetwork(Network):
-    """A directed model: the product of one CPT, noisy table or gate for each variable, given in any order."""
+    """A directed model: the product of one CPT, noisy table, gate or Gaussian for each variable, in any order."""
 
     def __init__(self, cpts: Iterable[Node], display_names: Mapping[str, str] | None = None) -> None:
         cpts = all_of((CPT, Node), cpts)
         names = checked_names([cpt.name for cpt in cpts], "the variables")
         index = {name: i for i, name in enumerate(names)}
-        scopes = tuple(_scope(index, (*cpt.parents, cpt.name), f"parent of {cpt.name!r}") for cpt in cpts)
+        scopes = tuple(_scope(index, (*cpt._inputs, cpt.name), f"parent of {cpt.name!r}") for cpt in cpts)
+        check_parents(cpts)
         try:
-            graphlib.TopologicalSorter({cpt.name: cpt.parents for cpt in cpts}).prepare()
+            graphlib.TopologicalSorter({cpt.name: cpt._inputs for cpt in cpts}).prepare()
         except graphlib.CycleError as error:
             raise ModelError(f"The graph has a cycle: {' -> '.join(error.args[1])}.") from None
         structure = Structure(
@@ -249,6 +256,7 @@ class BayesianNetwork(Network):
             directed=True,
             display_names=checked_display_names(names, display_names),
             intervals=numbered(cpt.intervals for cpt in cpts),
+            gaussians=frozenset(i for i, cpt in enumerate(cpts) if isinstance(cpt, Gaussian)),
         )
         structure = _described(structure, dict(enumerate(cpts)))
         self._fill(structure, (_stored(structure, i, cpt) for i, cpt in enumerate(cpts)))
@@ -322,6 +330,12 @@ class BayesianNetwork(Network):
                 counts[i] = as_table(realigned(Home(net._structure, net._position(name), found), axes), "Counts")
         return self._keep(counts)
 
+    @cached_property
+    def _discrete(self) -> BayesianNetwork:
+        """The network of the variables that are not Gaussian."""
+        kept = [i for i in range(len(self.variables)) if i not in self._structure.gaussians]
+        return self._from(self._structure.discrete, (self._tables[i] for i in kept), self._checked)
+
     def _full_table(self, i: int) -> Array:
         table = self._tables[i]
         return as_table(factorising.expanded(self._structure, i, table), "") if i in self._structure.compact else table
@@ -330,7 +344,8 @@ class BayesianNetwork(Network):
         return _node(Home(self._structure, i, self._tables[i]))
 
     def _table(self) -> Table:
-        lines = [[name, listing(self.states[name]), ", ".join(self.parents[name])] for name in self.variables[:SHOWN]]
+        shown = self.variables[:SHOWN]
+        lines = [[name, listing(self.states[name]) or "Gaussian", ", ".join(self.parents[name])] for name in shown]
         return Table(["variable", "states", "parents"], lines, len(self.variables), repr(self))
 
     def _position(self, key: Any) -> int:
@@ -424,6 +439,8 @@ class _OnDemand(Mapping[str, Any]):
 def _node(home: Home) -> Node:
     structure, i, table = home
     *parents, name = (axis.name for axis in home.axes)
+    if i in structure.gaussians:
+        return gaussian_at(home)
     if i in structure.rules:
         return gate_of(structure, i)._at(home)
     if i not in structure.noisy:
@@ -460,7 +477,8 @@ def _check_fits(structure: Structure, i: int, given: Node | Factor) -> None:
             raise ModelError(f"The factor over {given.variables} cannot replace the table over {names}.")
     elif (
         not structure.directed
-        or (*given.parents, given.name) != names
+        or (*given._inputs, given.name) != names
+        or given.parents != tuple(structure.variables[v] for v in structure.switches(i))
         or given.states != structure.states[i]
         or given.intervals not in (None, structure.domain(i))
     ):
@@ -478,6 +496,8 @@ def _stored(structure: Structure, i: int, given: Any) -> Array:
         return as_table(np.empty(structure.shape(i)), "")
     if given._home and [len(x.labels or ()) for x in given._home.axes] == [len(x.labels or ()) for x in axes]:
         return checked_table(structure, i, realigned(given._home, axes))
+    if isinstance(given, Gaussian):
+        return checked_table(structure, i, given._stacked(axes[: len(given.parents)]))
     if isinstance(given, NoisyMax):
         rounding = max(map(rounding_of, [given.leak, *given.causes.values()]))
         return checked_table(structure, i, given._stacked(axes[:-1]), rounding)
@@ -488,6 +508,8 @@ def _stored(structure: Structure, i: int, given: Any) -> Array:
 def _intervals_for(name: str, states: tuple[Label, ...], given: Any) -> Intervals | None:
     if given is None:
         return None
+    if not states:
+        raise ModelError(f"{name!r} is Gaussian, so it has no states to give intervals to.")
     found = intervals_in(given) or Intervals(given)
     is_labelled = isinstance(given, Intervals) and found.labels != default_labels(found.edges)
     if len(found) != len(states) or (found.labels != states and (is_labelled or set(found) == set(states))):

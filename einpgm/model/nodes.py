@@ -94,11 +94,16 @@ class Node(Tabular):
         name = checked_names([name], "the variable names")[0]
         vars(self).update(name=name, states=checked_states(name, states), intervals=intervals_in(states))
 
+    @property
+    def _inputs(self) -> tuple[str, ...]:
+        """All that it depends on: `parents`, then any Gaussian variables."""
+        return self.parents
+
     def _renamed(self, names: Mapping[str, str]) -> Node:
         raise NotImplementedError
 
     def _caption(self) -> str:
-        return f"P({self.name}{' | ' * bool(self.parents)}{', '.join(self.parents)})"
+        return f"P({self.name}{' | ' * bool(self._inputs)}{', '.join(self._inputs)})"
 
 
 def axes_of(structure: Structure, scope: Sequence[int]) -> list[Axis]:

@@ -36,6 +36,9 @@ class Structure:
     gates: tuple[tuple[int, Rule], ...] = ()  # their stored tables are empty
     determined: frozenset[int] = frozenset()  # once factorised, the variables of the gates, hidden ones included
     logs: frozenset[int] = frozenset()  # the factors that are stored as logs
+    # They have no states. A scope lists the discrete parents first, and a table has an axis for each of those, then
+    # one for the intercept, the variance and each weight.
+    gaussians: frozenset[int] = frozenset()
 
     @cached_property
     def rules(self) -> dict[int, Rule]:
@@ -54,6 +57,32 @@ class Structure:
         """An undirected structure with just these tables."""
         logs = frozenset(k for k, i in enumerate(tables) if i in self.logs)
         return replace(self, scopes=tuple(self.scopes[i] for i in tables), logs=logs)
+
+    def switches(self, v: int) -> tuple[int, ...]:
+        """The discrete parents."""
+        return tuple(u for u in self.scopes[v][:-1] if u not in self.gaussians)
+
+    def regressors(self, v: int) -> tuple[int, ...]:
+        """The Gaussian parents."""
+        return tuple(u for u in self.scopes[v][:-1] if u in self.gaussians)
+
+    @cached_property
+    def discrete(self) -> Structure:
+        """Without the Gaussian variables, on which no other depends."""
+        kept = [v for v in range(len(self.variables)) if v not in self.gaussians]
+        new, names = {v: k for k, v in enumerate(kept)}, tuple(self.variables[v] for v in kept)
+        return replace(
+            self,
+            variables=names,
+            states=tuple(self.states[v] for v in kept),
+            scopes=tuple(tuple(new[u] for u in self.scopes[v]) for v in kept),
+            noisy=frozenset(new[v] for v in self.noisy),
+            descending=frozenset(new[v] for v in self.descending),
+            display_names=tuple(pair for pair in self.display_names if self.index[pair[0]] in new),
+            intervals=tuple((new[v], x) for v, x in self.intervals),
+            gates=tuple((new[v], x) for v, x in self.gates),
+            gaussians=frozenset(),
+        )
 
     def domain(self, v: int) -> Intervals | tuple[Label, ...]:
         """The states of variable `v` as a table takes them: with their edges, if they have any."""
@@ -80,6 +109,8 @@ class Structure:
 
     def shape(self, i: int) -> tuple[int, ...]:
         """Of table `i` as it is stored."""
+        if i in self.gaussians:
+            return (*(self.sizes[v] for v in self.switches(i)), 2 + len(self.regressors(i)))
         shape = tuple(self.sizes[v] for v in self.scopes[i])
         if i in self.rules:
             return 0, shape[-1]

@@ -93,6 +93,8 @@ def rounding_of(values: object) -> float:
 
 def checked_table(structure: Structure, i: int, values: object, rounding: float = 0.0) -> Array:
     """Table `i` of a model, with the rounding of a CPT's rows undone."""
+    if i in structure.gaussians:
+        return _checked_gaussian(structure, i, values)
     scope = structure.scopes[i]
     names = tuple(structure.variables[v] for v in scope)
     owner = f"The table of {names[-1]!r}" if structure.directed else f"Factor {i} over {names}"
@@ -129,6 +131,32 @@ def checked_table(structure: Structure, i: int, values: object, rounding: float 
         row = f" in the row ({place(index)})" if index else ""
         raise ModelError(f"{owner} sums to {sums[index][0]:.6g}{row}, not to 1.{_transposed_hint(table, shape)}")
     return table if is_foreign(table) else as_table(numbers / np.where(off, sums, 1), owner)
+
+
+def _checked_gaussian(structure: Structure, i: int, values: object) -> Array:
+    name, shape = structure.variables[i], structure.shape(i)
+    if not is_foreign(values) and not isinstance(values, np.ndarray | list | tuple):
+        raise ModelError(f"{name!r} is Gaussian, so its table is an einpgm.Gaussian; got {values!r:.80}.")
+    table = as_table(values, f"The table of {name!r}")
+    if table.shape != shape:
+        raise ModelError(
+            f"The table of {name!r} has shape {table.shape}, but needs {shape}, whose last axis has the intercept, the"
+            " variance and each weight. An einpgm.Gaussian can take its place."
+        )
+    if is_traced(table):
+        return table
+    numbers = concrete(table, np.float64)
+    is_wrong = ~np.isfinite(numbers)
+    is_wrong[..., 1] |= numbers[..., 1] < 0
+    if is_wrong.any():
+        *row, k = index = tuple(np.argwhere(is_wrong)[0])
+        weights = (f"weight of {structure.variables[v]!r} in" for v in structure.regressors(i))
+        states = [f"{structure.variables[v]}={structure.states[v][j]!r}" for v, j in zip(structure.switches(i), row)]
+        raise ModelError(
+            f"The {['intercept of', 'variance of', *weights][k]} {name!r} is {numbers[index]}"
+            f"{' at ' * bool(row)}{', '.join(states)}; it must be finite{' and >= 0' * int(k == 1)}."
+        )
+    return table
 
 
 def sums_to_one(rows: np.ndarray) -> np.ndarray:
