@@ -1,6 +1,6 @@
 """A diagram with its evidence, checked, and the arrays to compute with."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from einpgm.arrays import Array, concrete, is_traced, namespace
-from einpgm.decisions.relevance import descendants
+from einpgm.decisions.relevance import descendants, informative
 from einpgm.errors import EvidenceError, QueryError, listing
 from einpgm.model import Network
 from einpgm.model.decisions import InfluenceDiagram, Scope
@@ -106,7 +106,7 @@ def _premature(problem: Problem) -> Array | None:
     """Refuses evidence on the effects of a decision that is still to be made. Traced rows can only be marked."""
     diagram, request, invalid = problem.diagram, problem.request, None
     structure, open_ones = request.model._structure, diagram._sees.keys() - problem.pattern.fixed
-    given = _informative(problem, descendants(structure, open_ones))
+    given = informative(request.evidence, descendants(structure, open_ones))
     for d in sorted(structure.ancestors(given) & open_ones):
         undecided = ~given[d] if d in given else np.ones(1, bool)
         for v in sorted((descendants(structure, [d]) - {d}) & given.keys()):
@@ -124,15 +124,3 @@ def _premature(problem: Problem) -> Array | None:
                     row,
                 )
     return invalid
-
-
-def _informative(problem: Problem, among: set[int]) -> Mapping[int, Array]:
-    """For each of these variables that has evidence, the rows in which that says something."""
-    evidence = problem.request.evidence
-    codes = evidence.codes if is_traced(evidence.codes) else concrete(evidence.codes)
-    found = {v: codes[:, k] >= 0 for k, v in enumerate(evidence.variables) if v in among}
-    for site, x in *evidence.weights.items(), *evidence.log_weights.items():
-        for v in among.intersection(site.scope):
-            rows = np.ones(1, bool) if is_traced(x) else (concrete(x) != concrete(x)[:, :1]).any(1)
-            found[v] = found[v] | namespace(found[v]).asarray(rows) if v in found else rows
-    return found

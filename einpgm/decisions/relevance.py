@@ -1,10 +1,14 @@
-"""Which variables and tables bear on an expectation, by the graph alone."""
+"""Which variables, tables and findings bear on a question."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
+from einpgm.arrays import Array, concrete, is_traced, namespace
+from einpgm.evidence import Evidence
 from einpgm.model import Structure
 from einpgm.model.decisions import Scope
 
@@ -46,6 +50,17 @@ def requisite(structure: Structure, asked: Iterable[int], known: Set[int], findi
         reached |= new
         stack += [u for u in new if u not in known]
     return Requisite(reached & known, tables, reached)
+
+
+def informative(evidence: Evidence, among: set[int]) -> dict[int, Array]:
+    """For each of these variables that has evidence, the rows in which that says something."""
+    codes = evidence.codes if is_traced(evidence.codes) else concrete(evidence.codes)
+    found = {v: codes[:, k] >= 0 for k, v in enumerate(evidence.variables) if v in among}
+    for site, x in *evidence.weights.items(), *evidence.log_weights.items():
+        for v in among.intersection(site.scope):
+            rows = np.ones(1, bool) if is_traced(x) else (concrete(x) != concrete(x)[:, :1]).any(1)
+            found[v] = found[v] | namespace(found[v]).asarray(rows) if v in found else rows
+    return found
 
 
 @lru_cache(maxsize=16)

@@ -24,12 +24,15 @@ from einpgm.text import Table
 class Policy(CPT):
     """A decision's CPT, which is certain of one option in each row, and prints that option."""
 
-    def _table(self) -> Table:
+    def _lines(self) -> Iterator[list[str]]:
+        """The states of the parents, then the option."""
         assert self._home
         given = product(*(map(str, axis.labels or ()) for axis in self._home.axes[:-1]))
-        rows = self.table.reshape(-1, len(self.states))
-        lines = [[*labels, str(self.states[k])] for labels, k in zip(given, rows[:SHOWN].argmax(-1))]
-        return Table([*self.parents, self.name], lines, len(rows), f"The policy for {self.name}")
+        return ([*labels, str(self.states[k])] for labels, k in zip(given, np.ravel(self.table.argmax(-1))))
+
+    def _table(self) -> Table:
+        lines, total = list(islice(self._lines(), SHOWN)), self.table.size // len(self.states)
+        return Table([*self.parents, self.name], lines, total, f"The policy for {self.name}")
 
 
 class Worth(Result):
