@@ -68,14 +68,11 @@ ENTRIES = {
 REFUSED = {
     "bif/agrum_BIFReader_file3.bif": "line 58: 'n6' needs 12 numbers",
     "bif/pybn_urn.bif": "line 13: .*declares 2",
-    "dne/norsys_Car_Buyer_Neapolitan.dnet": "line 42: 'D' is a decision node",
     "dsc/lagt_BN15a-B1_2.dsc": r"line 500: the row \(0, 0\) of 'vars' is given twice",
     "generated/pgmpy-1.1.2_survey.uai": "pgmpy writes that order",
     "net/hugin_StudFarm.net": "line 1: 'Horse' is a class",
-    "net/hugin_oil.net": "line 71: 'Drillpay' is a utility node",
     "net/hugin_waste_incinerator.net": "line 63: 'E' is a continuous node",
     "xdsl/causaliq_gauss.xdsl": "line 5: 'A' is a continuous",
-    "xdsl/genie_Figure_03.17.xdsl": "line 4: 'BuildNewPlant' is a decision node",
 }
 
 

@@ -38,6 +38,20 @@ def parser() -> argparse.ArgumentParser:
     add("-n", "--draws", metavar="N", type=_count, default=1, help="the number of draws for each case (default: 1)")
     add("--seed", metavar="N", type=seed_number, help="makes the draws repeatable")
 
+    add = _with_output(
+        verb("decide", "write each row's expected utilities and best option", targets=False)
+    ).add_argument
+    add(
+        "-d",
+        "--decision",
+        "-t",
+        "--target",
+        metavar="NAME",
+        help="whose options to compare (default: the first open one)",
+    )
+    add("--policies", action="store_true", help="print every decision's policy for one case, in place of the options")
+    add("--memory", choices=["perfect", "limited"], help="with --policies: whether decisions recall (default: perfect)")
+
     add = verb("explain", "print the plan of a query, without running it").add_argument
     add("--observed", metavar="NAME", action="append", default=[], help="a variable that every row observes")
     add("--gappy", metavar="NAME", action="append", default=[], help="a variable that only some rows observe")

@@ -60,6 +60,7 @@ class Cases:
         structure = self.model._structure
         heeded = [name for name in self.columns if name not in args.ignore or name in self.findings]
         matches = match_columns(structure, dict.fromkeys(heeded))
+        self.given = {*self.findings, *(structure.variables[v] for v in matches.values())}
         self.unused = [name for name in dict.fromkeys(heeded) if name not in matches]
         if self.findings and heeded and not matches and not args.ignore:  # the findings would hide this
             raise EvidenceError(

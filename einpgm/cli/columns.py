@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from einpgm.arrays import Array
-from einpgm.model import Label, Network
+from einpgm.model import Label, Model
 
 
 def numbers(values: Array) -> pa.Array:
@@ -21,7 +21,7 @@ def integers(values: Array) -> pa.Array:
     return _with_nulls(pa.int64(), values, values < 0)
 
 
-def labels(model: Network, variables: Sequence[str], codes: Array, heading: str) -> dict[str, pa.Array]:
+def labels(model: Model, variables: Sequence[str], codes: Array, heading: str) -> dict[str, pa.Array]:
     """A column of labels for each variable, from state indices of shape (..., variables)."""
     columns = np.asarray(codes).reshape(-1, len(variables)).T
     return {heading.format(name): _states(model.states[name]).take(integers(c)) for name, c in zip(variables, columns)}

@@ -14,6 +14,7 @@ from einpgm.formats import write
 from einpgm.formats.files import writer_of
 from einpgm.learning import fit, learn_structure
 from einpgm.model import Network
+from einpgm.model.decisions import InfluenceDiagram
 
 _FOR_TABLES = ("fixed", "restarts", "max_iterations", "tolerance")
 _FOR_GRAPH = ("method", "score", "max_parents", "required", "forbidden", "root", "bins", "target")
@@ -67,6 +68,8 @@ def run(args: argparse.Namespace) -> None:
         refuse(args, ["sample_size"], "without --prior bdeu or --score bdeu")
 
     model = read_model(args) if args.model else None
+    if isinstance(model, InfluenceDiagram):
+        raise QueryError(f"{args.model} has decisions or utilities, which cannot be learned from cases.")
     rows = open_rows(args.rows, model, **table_options(args))
     options = given | _netica_options(args, rows, model)
     options["missing"] = missing_marks(args)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from einpgm.errors import FormatError, listing
 from einpgm.formats import EXAMPLES, example, read
-from einpgm.model import Model, Network
+from einpgm.model import Dynamic, Model
 
 if TYPE_CHECKING:  # importing Arrow would slow down --help, convert and draw
     from einpgm.case_files import Rows
@@ -17,8 +17,9 @@ if TYPE_CHECKING:  # importing Arrow would slow down --help, convert and draw
 _FOR_TEXT = ("delimiter", "header_line", "encoding")
 
 
-def read_model(args: argparse.Namespace) -> Network:
-    if not isinstance(model := read_any_model(args), Network):
+def read_model(args: argparse.Namespace) -> Any:
+    """A network or an influence diagram."""
+    if isinstance(model := read_any_model(args), Dynamic):
         raise FormatError(
             f"{args.model} holds a dynamic network, but the command line takes rows to be independent."
             " Use it from Python, or write its unroll(steps)."

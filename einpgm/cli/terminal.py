@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from einpgm.arrays import Array
 from einpgm.queries import Assignment, Marginals
 from einpgm.text import table_text
+lazy from einpgm.decisions import ExpectedUtility, Solution
 
 _BAR_WIDTH = 20
 
@@ -24,6 +25,22 @@ def marginals_text(result: Marginals, summaries: Sequence[str]) -> str:
 def assignment_text(result: Assignment) -> str:
     text = table_text(["variable", "state"], [[_shown(name), _shown(state)] for name, state in result.items()])
     return f"{text}\n\n{total_text('log_score', result.log_score)}"
+
+
+def options_text(result: ExpectedUtility) -> str:
+    [(name, options)], best = result.states.items(), result.best
+    lines = [[_shown(x), value, "best" * (x == best)] for x, value in zip(options, result.values.tolist())]
+    return table_text([_shown(name), "expected utility", ""], lines) + "\n"
+
+
+def solution_text(solution: Solution) -> str:
+    parts = [
+        f"expected_utility  {float(solution.expected_utility):.10g}{'' if solution.optimal else '  (a local optimum)'}"
+    ]
+    for policy in solution.policies.values():
+        lines = [list(map(_shown, line)) for line in policy._lines()]
+        parts.append(table_text(list(map(_shown, [*policy.parents, policy.name])), lines))
+    return "\n\n".join(parts) + "\n"
 
 
 def total_text(name: str, value: Array) -> str:

@@ -18,6 +18,7 @@ from einpgm.cli.scoring import Part, score
 from einpgm.cli.writing import open_bytes
 from einpgm.errors import QueryError
 from einpgm.formats import uai_tasks
+from einpgm.model.decisions import InfluenceDiagram
 from einpgm.queries.summaries import mode
 
 
@@ -96,6 +97,33 @@ def sample(args: argparse.Namespace) -> None:
             yield Part(columns, () if first else result.impossible.tolist(), n)
 
     score(cases, answer, max(1, most // args.draws), args.output)
+
+
+def decide(args: argparse.Namespace) -> None:
+    cases = Cases(args)
+    if not isinstance(diagram := cases.model, InfluenceDiagram) or not diagram.decisions:
+        raise QueryError(f"{args.model} has no decisions. For probabilities, use einpgm marginals.")
+    if args.policies:
+        refuse(args, ["decision", "spreadsheet"], "with --policies")
+        if cases.rows:
+            raise QueryError(f"--policies is for one case, but {cases.rows.path} is a table. Give the case with -e.")
+        solution = ep.solve(diagram, cases.findings, memory=args.memory or "perfect", **cases.engine)
+        return _write(terminal.solution_text(solution), args.output)
+    refuse(args, ["memory"], "without --policies")
+    decision = args.decision or next((name for name in diagram.decisions if name not in cases.given), None)
+    if decision is None:
+        raise QueryError("The evidence gives every decision. Leave one out, or name its column in --ignore.")
+    if _is_for_reading(args, cases):
+        return _write(
+            terminal.options_text(ep.expected_utility(diagram, decision, cases.findings, **cases.engine)), None
+        )
+
+    def answer(evidence: Any, **options: Any) -> Iterator[Part]:
+        result = ep.expected_utility(diagram, decision, evidence, **options)
+        columns = {title: numbers(x) for title, x in result._numbers()}
+        yield Part(columns | labels(diagram, [decision], result._best_codes(), "best({})"), result.impossible.tolist())
+
+    score(cases, answer, cases.batch_rows(len(diagram.states.get(decision, ())) + 3), args.output)
 
 
 def explain(args: argparse.Namespace) -> None:

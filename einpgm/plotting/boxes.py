@@ -26,6 +26,8 @@ class Colours(NamedTuple):
 UNOBSERVED = Colours("#dfeaf6", "#6f8cab", "#3b78b8")
 OBSERVED = Colours("#ffd98e", "#a85f00", "#d9820b", 2.2)
 WEIGHTED = Colours("#fff1d2", "#c58a2e", "#3b78b8", 1.4)
+DECISION = Colours("#e3f1df", "#5c9450", "#4c9a3c", 1.4)
+UTILITY = Colours("#f6e3ee", "#a8638a", "none", 1.4)
 SEPARATOR = Colours("#f5f6f8", "#9aa4af", "none")
 
 
@@ -35,8 +37,8 @@ class Box(NamedTuple):
     shapes: list[Shape]
 
 
-def variable(title: str, note: str, bars: Sequence[tuple[str, float]], colours: Colours) -> Box:
-    """The title, any note on the evidence, and a bar for each (label, probability)."""
+def variable(title: str, note: str, bars: Sequence[tuple[str, float]], colours: Colours, radius: float = 5) -> Box:
+    """The title, any note, and a bar for each (label, probability). `radius` is that of the corners."""
     lines = _title_lines(fonts.plain(title))
     notes = [fonts.shortened(fonts.plain(note), WIDEST_TITLE, SMALL)] if note else []
     labels = [fonts.shortened(fonts.plain(label), WIDEST_STATE, SMALL) for label, _ in bars]
@@ -48,9 +50,9 @@ def variable(title: str, note: str, bars: Sequence[tuple[str, float]], colours: 
     head = ROW * (len(lines) + len(notes)) + (6 if bars else 12)
     height = head + ROW * len(bars) + (7 if bars else 0)
 
-    shapes: list[Shape] = [_rounded(width, height, 5, colours.fill)]
+    shapes: list[Shape] = [_rounded(width, height, radius, colours.fill)]
     if bars:
-        shapes.append(_rounded(width, height, 5, "white", top=head))
+        shapes.append(_rounded(width, height, radius, "white", top=head))
     for k, line in enumerate([*lines, *notes]):
         y, bold = (14.5 if bars else 17.5) + ROW * k, k < len(lines)
         shapes.append(Text(line, width / 2, y, TITLE if bold else SMALL, INK, "middle", bold))
@@ -60,7 +62,17 @@ def variable(title: str, note: str, bars: Sequence[tuple[str, float]], colours: 
         for length, fill in (track, TRACK), (track * p, colours.bar):
             corners = [(left, y + 3), (left + length, y + 3), (left + length, y + 12), (left, y + 12)]
             shapes.append(Outline("MLLLZ", corners, fill))
-    return Box(width, height, [*shapes, _rounded(width, height, 5, "none", colours.border, colours.thickness)])
+    return Box(width, height, [*shapes, _rounded(width, height, radius, "none", colours.border, colours.thickness)])
+
+
+def utility(title: str, note: str) -> Box:
+    """A diamond, cut flat above and below to hold its text."""
+    inner = variable(title, note, [], UTILITY)
+    w, h = inner.width + 24, inner.height
+    tip = min(14, 0.14 * w)  # edges meet the flat part
+    corners = [(0, h / 2), (tip, 0), (w - tip, 0), (w, h / 2), (w - tip, h), (tip, h)]
+    texts = [moved(shape, 12, 0) for shape in inner.shapes if isinstance(shape, Text)]
+    return Box(w, h, [Outline("MLLLLLZ", corners, UTILITY.fill, UTILITY.border, UTILITY.thickness), *texts])
 
 
 def bars_of(states: Sequence[Label], posterior: np.ndarray, most: int) -> list[tuple[str, float]]:

@@ -9,18 +9,21 @@ import networkx as nx
 import numpy as np
 
 from einpgm.analysis.case import Case, check_network
+from einpgm.arrays import concrete
+from einpgm.decisions import solve
 from einpgm.errors import QueryError, TooLargeError
 from einpgm.graph import junction_tree, to_networkx
-from einpgm.model import Network
+from einpgm.model import Model, Network
+from einpgm.model.decisions import InfluenceDiagram
 from einpgm.plotting import boxes, fonts
 from einpgm.plotting.layout import arranged, check_size
 from einpgm.plotting.picture import Picture
-from einpgm.queries import marginals
+from einpgm.queries import joints, marginals
 from einpgm.queries.request import Names, Options
 
 
 def draw(
-    model: Network,
+    model: Network | InfluenceDiagram,
     evidence: Any = None,
     *,
     posteriors: bool = True,
@@ -30,33 +33,54 @@ def draw(
 ) -> Picture:
     """The network, with each variable's posterior given one case as bars, and the evidence in amber.
 
+    An influence diagram is shown as it is under its best policies.
+
     posteriors: False draws only the structure and the evidence, and runs no query.
     display_names: False shows the variables' own names, even where they have display names.
     max_states: the most bars in a box; the least likely states share the last.
     """
-    _check(model)
+    diagram = model if isinstance(model, InfluenceDiagram) else None
+    network = model._network if isinstance(model, InfluenceDiagram) else model
+    _check(network)
     if not isinstance(max_states, Integral) or max_states < 2:
         raise QueryError(f"max_states is a whole number, 2 or more; got {max_states!r}.")
-    graph = nx.convert_node_labels_to_integers(to_networkx(model))
+    graph = to_networkx(network)
+    if diagram:
+        graph.add_nodes_from(diagram.utilities)
+        graph.add_edges_from(diagram.edges)
+    graph = nx.convert_node_labels_to_integers(graph)
+    check_size(len(graph), "variables")
     check_size(graph.number_of_edges(), "edges")
-    case = Case("draw", model, evidence, options)
+    case = Case("draw", network, evidence, options)
     try:
-        result = marginals(case.model, case.codes, **case.options) if posteriors else None
+        shown = solve(diagram, case.codes, **case.options).network if diagram and posteriors else case.model
+        result = marginals(shown, case.codes, **case.options) if posteriors else None
+        worth = _worth(diagram, shown, case) if diagram and posteriors else {}
     except TooLargeError as error:
         raise TooLargeError(f"{error} To draw only the structure, pass posteriors=False.") from None
 
     def box(name: str, title: str) -> boxes.Box:
-        states = model.states[name]
+        if name not in model.states:
+            return boxes.utility(title, f"{worth[name]:.6g}" if worth else "")
+        states, is_decision = model.states[name], diagram is not None and name in diagram.decisions
         bars = [] if result is None else boxes.bars_of(states, np.asarray(result[name], np.float64), max_states)
+        note, colours = "", boxes.DECISION if is_decision else boxes.UNOBSERVED
         if name in case.observed:
-            return boxes.variable(title, "" if bars else f"= {states[case.observed[name]]}", bars, boxes.OBSERVED)
-        if name in case.weighted:
-            return boxes.variable(title, "(uncertain finding)", bars, boxes.WEIGHTED)
-        return boxes.variable(title, "", bars, boxes.UNOBSERVED)
+            note, colours = "" if bars else f"= {states[case.observed[name]]}", boxes.OBSERVED
+        elif name in case.weighted:
+            note, colours = "(uncertain finding)", boxes.WEIGHTED
+        return boxes.variable(title, note, bars, colours, 0 if is_decision else 13 if diagram else 5)
 
     edges = list(graph.edges) if graph.is_directed() else _outwards(graph, from_centre=False)
     titles = _titles(model, display_names)
     return _picture(list(map(box, titles, titles.values())), edges, graph.is_directed(), 40 if posteriors else 34)
+
+
+def _worth(diagram: InfluenceDiagram, solved: Network, case: Case) -> dict[str, float]:
+    """The expectation of each utility."""
+    utilities = diagram.utilities.values()
+    found = joints(solved, [x.parents for x in utilities], case.codes, **case.options)
+    return {x.name: float((np.asarray(p) * concrete(x.table)).sum()) for x, p in zip(utilities, found)}
 
 
 def draw_junction_tree(model: Network, *, order: Names | None = None, display_names: bool = True) -> Picture:
@@ -82,10 +106,11 @@ def _check(model: Network) -> None:
     check_size(len(model.variables), "variables")
 
 
-def _titles(model: Network, display_names: bool) -> dict[str, str]:
+def _titles(model: Model, display_names: bool) -> dict[str, str]:
     if display_names not in (True, False):
         raise QueryError("display_names is True or False here. The titles themselves are given to BayesianNetwork.")
-    return {name: model.display_names.get(name, name) if display_names else name for name in model.variables}
+    names = *model.variables, *getattr(model, "utilities", ())
+    return {name: model.display_names.get(name, name) if display_names else name for name in names}
 
 
 def _outwards(graph: nx.Graph, from_centre: bool) -> list[tuple[int, int]]:
