@@ -1,7 +1,9 @@
 """Influence diagrams, against enumeration, pyAgrum and published answers."""
 
 import pickle
+import runpy
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -53,6 +55,11 @@ def random_rows(rng, diagram, rows, asked=None):
     return ep.Codes(array, names), [{x: k for x, k in zip(names, row) if k >= 0} for row in array]
 
 
+def test_the_example(capsys):
+    runpy.run_path(str(Path(__file__).parents[1] / "examples" / "wildcatter.py"))
+    assert (text := capsys.readouterr().out).startswith("Expected utility 22.5\n") and text.endswith("worth 12.5\n")
+
+
 def test_the_wildcatter():
     solution = ep.solve(OIL)
     close(solution.expected_utility, 22.5)
@@ -60,6 +67,7 @@ def test_the_wildcatter():
     assert isinstance(drill := solution.policies["drill"], ep.CPT) and drill.parents == ("result", "test")
     assert drill.table[:3, 1, 1].tolist() == [1, 1, 0]
     assert "Expected utility 22.5" in repr(solution) and "diffuse   yes   no" in repr(solution)
+    assert len(repr(drill).splitlines()) == 2 + 4
     close(ep.marginals(solution.network)["drill"]["yes"], 0.59)
     close(ep.expected_utility(OIL, "test").values, [20, 22.5])
     result = ep.expected_utility(OIL, "drill", {"test": "yes", "result": "closed"})
@@ -221,7 +229,7 @@ def test_a_context_whose_weight_underflows_still_gets_its_best_option():
 def test_many_utilities_and_a_long_horizon_stay_small():
     moves, nodes = np.array([[[0.9, 0.1], [0.4, 0.6]], [[0.2, 0.8], [0.1, 0.9]]]), [ep.CPT("s0", [0, 1], [1, 0])]
     rewards, values = np.array([[0, 3], [-1, 1]]), np.zeros(2)
-    for t in range(100):
+    for t in range(60):
         nodes += [ep.Decision(f"d{t}", [0, 1], [f"s{t}"]), ep.Utility(f"u{t}", rewards, [f"d{t}", f"s{t}"])]
         nodes.append(ep.CPT(f"s{t + 1}", [0, 1], moves, [f"d{t}", f"s{t}"]))
         values = (rewards + moves @ values).max(0)

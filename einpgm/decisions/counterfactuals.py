@@ -6,7 +6,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from einpgm.analysis.interventions import intervene
 from einpgm.arrays import concrete, is_traced
 from einpgm.cache import Cache
 from einpgm.decisions.relevance import descendants, informative
@@ -20,6 +19,7 @@ from einpgm.queries.partitions import by_partition, is_partitioned
 from einpgm.queries.request import Names, Options, backend_for, positions, request_of
 from einpgm.queries.results import Distribution
 from einpgm.runtime.request import Request
+lazy from einpgm.analysis import intervene
 
 
 @compilable
@@ -80,5 +80,5 @@ def _check_determined(net: BayesianNetwork, twin: Twin, request: Request) -> Non
             raise QueryError(
                 f"The model does not determine this counterfactual{where}. {net.variables[v]!r} has a plain table,"
                 " which does not say how its state would change with its parents, and the evidence bears on that state."
-                " Give it a mechanism: a Deterministic of its parents and of a noise variable, or a NoisyOr or NoisyMax."
+                " Give it a mechanism: a Deterministic of its parents and a noise variable, a NoisyOr or a NoisyMax."
             )

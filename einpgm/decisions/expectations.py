@@ -37,6 +37,12 @@ class Payoff(NamedTuple):
     bound: Array  # on the size of its entries
 
 
+class Expected(NamedTuple):
+    values: Array  # (*context, rows or 1); where a context cannot occur, the uncertain payoffs count as zero
+    possible: Array  # false for such a context, with the same shape; or just True
+    log_partition: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Expectation:
     """Of the sum of some payoffs, given the `context` and the evidence.
@@ -106,10 +112,10 @@ class Expectation:
         tables = [given[k] if k in given else np.full(size, 1 / size) for k, size in enumerate(sizes)]
         return BayesianNetwork._from(self._structure, tables, True)
 
-    def values(self, problem: Problem, payoffs: Mapping[int, Payoff], is_last: bool = False) -> tuple[Array, Array]:
-        """Of shape (*context, rows or 1); and ln Z. Where a context cannot occur, uncertain payoffs count as zero."""
+    def values(self, problem: Problem, payoffs: Mapping[int, Payoff], is_last: bool = False) -> Expected:
+        """The last one is a query even if nothing is uncertain, since it must give ln Z for every row."""
         xp, shape = problem.xp, [self.model._structure.sizes[v] for v in self.context]
-        total, log_partition = problem.lifted(np.zeros((*shape, 1))), None
+        total, possible, log_partition = problem.lifted(np.zeros((*shape, 1))), np.True_, None
         for k in self.scopes.keys() - self._uncertain:
             total = total + _spread(problem.lifted(payoffs[k].table), self.scopes[k], self.context)
         if self._uncertain or is_last:
@@ -121,11 +127,11 @@ class Expectation:
                 with np.errstate(invalid="ignore"):
                     joints = np.exp(logs - logs.max(2, keepdims=True))
             for i, k in enumerate(self._uncertain):
-                mean = _signed_share(joints[i]) * problem.lifted(_scale(payoffs[k].bound))
-                total = total + mean.reshape(*shape, joints.shape[-1])
+                share, possible = (x.reshape(*shape, joints.shape[-1]) for x in _signed_share(joints[i]))
+                total = total + share * problem.lifted(_scale(payoffs[k].bound))
             if xp is not np:  # NaN marks traced arguments that are not valid
                 total = total * xp.astype(xp.where(xp.isnan(log_partition), np.nan, 1), total.dtype)
-        return total, log_partition
+        return Expected(total, possible, log_partition)
 
     def _answer(self, problem: Problem, payoffs: Mapping[int, Payoff], is_last: bool) -> Answer:
         """The joint of the context and the node of each uncertain payoff."""
@@ -204,15 +210,15 @@ def _by_row(table: Array) -> Array:
     return table.reshape(math.prod(table.shape[:-1]), table.shape[-1]).T
 
 
-def _signed_share(joint: Array) -> Array:
-    """P(gain) - P(loss) in each context, from shape (contexts, signs, rows); zero where the context cannot occur."""
+def _signed_share(joint: Array) -> tuple[Array, Array]:
+    """P(gain) - P(loss) in each context, from shape (contexts, signs, rows); and whether the context can occur."""
     xp, weight = namespace(joint), stop_gradient(joint).sum(1)
     possible = weight > 0
     if xp is np:
-        return np.divide(joint[:, 0] - joint[:, 1], weight, out=np.zeros_like(weight), where=possible)
+        return np.divide(joint[:, 0] - joint[:, 1], weight, out=np.zeros_like(weight), where=possible), possible
     # Scaled first, since the derivative of a quotient squares its tiny divisor.
     joint = xp.where(possible[:, None], joint, 1) / xp.where(possible, weight, 1)[:, None]
-    return (joint[:, 0] - joint[:, 1]) / joint.sum(1)
+    return (joint[:, 0] - joint[:, 1]) / joint.sum(1), possible
 
 
 def _spread(table: Array, scope: Scope, context: Scope) -> Array:

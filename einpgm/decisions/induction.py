@@ -29,10 +29,18 @@ class Schedule(NamedTuple):
     unordered: tuple[int, int] | None = None  # two decisions whose order the graph leaves open, though it may matter
 
 
+class Choice(NamedTuple):
+    """A decision's policy for one case."""
+
+    seen: Scope
+    options: Array  # for each state of those variables
+    possible: Array = np.True_  # as `Expected` has it
+
+
 class Outcome(NamedTuple):
     values: Array  # (rows,), after an axis for the options of a decision that was asked about
     log_partition: Array
-    choices: dict[int, tuple[Scope, Array]]  # what each decision depends on, and its option there in each row
+    choices: dict[int, Choice]
 
 
 def schedule_of(problem: Problem, sees: Sees | None = None) -> Schedule:
@@ -108,6 +116,8 @@ def induced(problem: Problem, schedule: Schedule) -> Outcome:
     """The choices are kept only for one case."""
     widest = max(step.row_bytes for step in [*schedule.steps, schedule.last])
     size = max(1, min(problem.request.memory_limit or _PART_BYTES, _PART_BYTES) // widest)
+    if not schedule.steps and not problem.request.memory_limit:  # one query, whose result is about as large as ours
+        size = problem.request.rows
     parts = [_induced(part, schedule.steps, schedule.last) for part in problem.parts(size)]
     if len(parts) == 1:
         return parts[0]
@@ -117,7 +127,7 @@ def induced(problem: Problem, schedule: Schedule) -> Outcome:
 def _induced(problem: Problem, steps: Sequence[Expectation], last: Expectation) -> Outcome:
     xp, payoffs, choices = problem.xp, dict(enumerate(last.utilities)), {}
     for k, step in enumerate(steps, len(payoffs)):
-        values, (*seen, d) = step.values(problem, payoffs)[0], step.context
+        (values, possible, _), (*seen, d) = step.values(problem, payoffs), step.context
         choice = chosen(values)
         if (given := problem.codes(d)) is not None:
             choice = xp.where(xp.asarray(given) < 0, choice, xp.astype(given, choice.dtype))
@@ -126,13 +136,13 @@ def _induced(problem: Problem, steps: Sequence[Expectation], last: Expectation) 
         bound = sum(problem.lifted(payoffs.pop(own).bound) for own in step.scopes)
         payoffs[k] = Payoff(xp.where(is_chosen, values, 0).sum(-2), problem.lifted(bound))
         if problem.request.evidence.rows is None:
-            choices[d] = tuple(seen), choice[..., 0]
+            choices[d] = Choice(tuple(seen), choice[..., 0], possible)
     return Outcome(*concluded(problem, last, payoffs), choices)
 
 
 def concluded(problem: Problem, last: Expectation, payoffs: Mapping[int, Payoff]) -> tuple[Array, Array]:
     """The values, which are NaN in a row that has no answer, and ln Z."""
-    values, log_partition = last.values(problem, payoffs, is_last=True)
+    values, _, log_partition = last.values(problem, payoffs, is_last=True)
     unanswered = log_partition.reshape(-1) == -np.inf
     return problem.xp.where(
         unanswered if problem.invalid is None else unanswered | problem.invalid, np.nan, values

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import islice, product
+from itertools import compress, islice, product
 from types import MappingProxyType
 from typing import Any
 
@@ -10,10 +10,11 @@ import numpy as np
 
 from einpgm.arrays import Array, concrete, is_traced
 from einpgm.decisions.expectations import chosen
+from einpgm.decisions.induction import Choice
 from einpgm.errors import QueryError, listing, suggestion
 from einpgm.labels.cells import code_of
 from einpgm.model import CPT, BayesianNetwork, Label
-from einpgm.model.decisions import InfluenceDiagram, Scope, home_of
+from einpgm.model.decisions import InfluenceDiagram, home_of
 from einpgm.model.nodes import SHOWN
 from einpgm.queries.answer import Answer
 from einpgm.queries.results import Result, UnknownKey
@@ -22,16 +23,19 @@ from einpgm.text import Table
 
 
 class Policy(CPT):
-    """A decision's CPT, which is certain of one option in each row, and prints that option."""
+    """A decision's CPT, which is certain of one option in each row. It prints that, for the rows that can occur."""
+
+    _possible: np.ndarray  # for each row
 
     def _lines(self) -> Iterator[list[str]]:
         """The states of the parents, then the option."""
         assert self._home
         given = product(*(map(str, axis.labels or ()) for axis in self._home.axes[:-1]))
-        return ([*labels, str(self.states[k])] for labels, k in zip(given, np.ravel(self.table.argmax(-1))))
+        rows = compress(zip(given, np.ravel(self.table.argmax(-1))), self._possible)
+        return ([*labels, str(self.states[k])] for labels, k in rows)
 
     def _table(self) -> Table:
-        lines, total = list(islice(self._lines(), SHOWN)), self.table.size // len(self.states)
+        lines, total = list(islice(self._lines(), SHOWN)), int(self._possible.sum())
         return Table([*self.parents, self.name], lines, total, f"The policy for {self.name}")
 
 
@@ -51,9 +55,7 @@ class Worth(Result):
 class Solution(Worth):
     """The best policies and their expected utility. It is `optimal` unless it may be only a local optimum."""
 
-    def __init__(
-        self, answer: Answer, diagram: InfluenceDiagram, choices: Mapping[int, tuple[Scope, Array]], optimal: bool
-    ) -> None:
+    def __init__(self, answer: Answer, diagram: InfluenceDiagram, choices: Mapping[int, Choice], optimal: bool) -> None:
         super().__init__(answer, tuple(map(diagram._structure.index.__getitem__, diagram.decisions)))
         self._diagram, self._choices, self.optimal = diagram, choices, optimal
 
@@ -67,13 +69,14 @@ class Solution(Worth):
         """For each decision in turn, a CPT over those of the variables that it knows which can matter to it."""
         if not self._answer.labels.single:
             raise QueryError("Each row has policies of its own. Solve one case, or ask expected_utility for .best.")
-        if any(is_traced(choice) for _, choice in self._choices.values()):
+        if any(is_traced(choice.options) for choice in self._choices.values()):
             raise QueryError("Policies cannot be traced. Solve the diagram outside jit, grad and vmap.")
         structure, policies = self._structure, {}
         for d, name in zip(self._targets, self.variables):
-            seen, choice = self._choices[d]
+            seen, choice, possible = self._choices[d]
             table = (concrete(choice)[..., None] == np.arange(structure.sizes[d])).astype(np.float64)
             policy = policies[name] = Policy(name, structure.domain(d), table, [structure.variables[v] for v in seen])
+            vars(policy).update(_possible=np.broadcast_to(concrete(possible), (*table.shape, 1)).any((-2, -1)).ravel())
             policy._at(home_of(structure, (*seen, d), policy.table))
         return MappingProxyType(policies)
 

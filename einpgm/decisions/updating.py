@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from einpgm.arrays import concrete, is_traced, with_usual_promotion
+from einpgm.arrays import is_traced, with_usual_promotion
 from einpgm.decisions.expectations import Expectation, chosen, utilities_of
-from einpgm.decisions.induction import Outcome, Sees, concluded, whole_expectation
+from einpgm.decisions.induction import Choice, Outcome, Sees, concluded, whole_expectation
 from einpgm.decisions.problem import Problem
 from einpgm.decisions.relevance import Requisite, descendants, requisite
 from einpgm.errors import QueryError
@@ -39,14 +39,15 @@ def updated(problem: Problem) -> tuple[Outcome, bool]:
     for step in steps.values():
         step.check_fits(request.memory_limit)
     policies = {d: np.full([sizes[v] for v in (*sees[d], d)], 1 / sizes[d]) for d in order}
-    tables, stale, tried = request.model._concrete_tables(), set(order), set[bytes]()
+    tables, stale, tried, choices = request.model._concrete_tables(), set(order), set[bytes](), {}
     while stale and (state := b"".join(x.tobytes() for x in policies.values())) not in tried:
         tried.add(state)  # choices in contexts that never occur could go round for ever
         for d in order:
             if d in stale:
                 model = request.model._from(structure, [policies.get(v, x) for v, x in enumerate(tables)], True)
-                values = concrete(replace(steps[d], model=model).values(host, dict(enumerate(utilities)))[0])
-                policy = np.eye(sizes[d])[chosen(values, policies[d][..., None] == 1)[..., 0]]
+                values, possible, _ = replace(steps[d], model=model).values(host, dict(enumerate(utilities)))
+                choices[d] = Choice(sees[d], chosen(values, policies[d][..., None] == 1)[..., 0], possible)
+                policy = np.eye(sizes[d])[choices[d].options]
                 if not np.array_equal(policy, policies[d]):
                     stale |= {other for other in order if d in relies[other]}
                 policies[d], stale = policy, stale - {d}
@@ -56,7 +57,6 @@ def updated(problem: Problem) -> tuple[Outcome, bool]:
     )
     scopes = dict(enumerate(scope for _, scope in diagram._parts.utilities))
     last = whole_expectation(solved, utilities_of(diagram), scopes, problem.pattern)
-    choices = {d: (sees[d], policy.argmax(-1)) for d, policy in policies.items()}
     return Outcome(*concluded(problem, last, dict(enumerate(last.utilities))), choices), is_optimal
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from einpgm.arrays import concrete, is_traced, with_usual_promotion
-from einpgm.decisions.induction import Outcome, Schedule, induced, schedule_of
+from einpgm.decisions.induction import Choice, Outcome, Schedule, induced, schedule_of
 from einpgm.decisions.problem import Problem, check_diagram, position_of, problem_of
 from einpgm.decisions.relevance import descendants
 from einpgm.decisions.results import ExpectedUtility, Gains, Solution
@@ -40,7 +40,9 @@ def solve(
     outcome, optimal = updated(problem) if memory == "limited" else (induced(problem, schedule_of(problem)), True)
     check_possible(outcome.log_partition, problem.request.evidence.rows)
     made = {
-        d: ((), codes[0]) for d in diagram._sees if problem.request.rows and (codes := problem.codes(d)) is not None
+        d: Choice((), codes[0])
+        for d in diagram._sees
+        if problem.request.rows and (codes := problem.codes(d)) is not None
     }
     return Solution(_answer(problem, outcome, outcome.values[None]), diagram, made | outcome.choices, optimal)
 

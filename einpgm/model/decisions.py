@@ -22,6 +22,7 @@ from einpgm.model.tables import CPT, as_table, held
 from einpgm.text import Printed, Table
 
 Scope = tuple[int, ...]
+LARGEST = 1e200  # so that sums of utilities stay finite, and small ones beside it keep their digits
 
 
 class Decision(Printed):
@@ -353,8 +354,10 @@ def _payoff(structure: Structure, name: str, scope: Scope, given: Any) -> Array:
     table = as_table(given, owner, axes)
     if table.shape != shape:
         raise ModelError(f"{owner} has shape {tuple(table.shape)}, but its parents {names} need {shape}.")
-    if not is_traced(table) and not (finite := np.isfinite(numbers := concrete(table, np.float64))).all():
+    if not is_traced(table) and not (finite := abs(numbers := concrete(table, np.float64)) <= LARGEST).all():
         index = tuple(np.argwhere(~finite)[0]) if shape else ()
         place = ", ".join(f"{x}={structure.states[v][k]!r}" for x, v, k in zip(names, scope, index))
-        raise ModelError(f"{owner} holds {numbers[index]} at ({place}); entries must be finite.")
+        raise ModelError(
+            f"{owner} holds {numbers[index]} at ({place}); entries must be finite, and at most {LARGEST:g} in size."
+        )
     return table
