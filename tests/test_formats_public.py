@@ -32,6 +32,10 @@ SAME_TABLES = {
 }
 # A table, an index into it, and the numbers that the file gives there.
 ENTRIES = {
+    "net/hugin_waste_incinerator.net": ("L", 2, -0.5),
+    "dne/norsys_Car_Buyer_Neapolitan.dnet": ("V", (1, 2, 0), -113),
+    "net/hugin_oil.net": ("Drillpay", (2, 0), 200),
+    "xdsl/genie_Figure_03.17.xdsl": ("RegionalPolutionLevel", (2, 1, 1), 1),
     "bif/agrum_WaterSprinkler.bif": ("c", (), [0.5, 0.5]),
     "bif/agrum_alarm.bif": ("BP", (2, 1), [0.05, 0.2, 0.75]),
     "bif/agrum_carpo.bif": ("N5", (1, 1, 0), 0.25 * 0.5 * 0.5),
@@ -71,7 +75,6 @@ REFUSED = {
     "dsc/lagt_BN15a-B1_2.dsc": r"line 500: the row \(0, 0\) of 'vars' is given twice",
     "generated/pgmpy-1.1.2_survey.uai": "pgmpy writes that order",
     "net/hugin_StudFarm.net": "line 1: 'Horse' is a class",
-    "net/hugin_waste_incinerator.net": "line 63: 'E' is a continuous node",
     "xdsl/causaliq_gauss.xdsl": "line 5: 'A' is a continuous",
 }
 

@@ -177,7 +177,7 @@ def test_states_without_names(read, extension, old, new, states):
     ("extension", "old", "new", "message"),
     [
         ("net", "discrete node", "continuous decision", "3: 'hose' is a continuous decision node"),
-        ("net", "discrete node", "continuous node", "3: 'hose' is a continuous node"),
+        ("net", "discrete node", "continuous node", "6: expected 'normal .* for 'hose'"),
         ("net", "discrete node", "discrete function", "3: 'hose' is a discrete function node"),
         ("net", "net {", "class Garden {", "1: 'Garden' is a class"),
         ("net", "data = (3 1)", "model_data = (Distribution (3, 1))", "6: 'hose' is given by an expression"),

@@ -118,7 +118,7 @@ def test_a_damaged_file_is_a_format_error_or_a_sound_model(seed, tmp_path):
     [
         ('"version": 1', '"version": 2', "version 2.*Upgrade"),
         ('"format": "einpgm", ', "", "not a model of einpgm's"),
-        ('"at_least"', '"gaussian"', r"nodes\[2\] \('trip'\) has the type 'gaussian'"),
+        ('"at_least"', '"gamma"', r"nodes\[2\] \('trip'\) has the type 'gamma'"),
         ('"display_name"', '"title"', "does not know there: 'title'"),
         ('"k": 2', '"k": 2, "k": 1', "'k' is given twice"),
         ('"k": 2', '"k": 2,,', "line 13: bad JSON"),

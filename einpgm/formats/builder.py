@@ -12,8 +12,18 @@ import numpy as np
 
 from einpgm.errors import FormatError, ModelError, listing, suggestion
 from einpgm.formats.source import MOST_STATES, SURPLUS, Source
-from einpgm.model import CPT, BayesianNetwork, Deterministic, DynamicNetwork, Intervals, Node, NoisyMax, previous
-from einpgm.model.decisions import Decision, InfluenceDiagram, Utility
+from einpgm.model import (
+    CPT,
+    BayesianNetwork,
+    Deterministic,
+    DynamicNetwork,
+    Gaussian,
+    Intervals,
+    Node,
+    NoisyMax,
+    previous,
+)
+from einpgm.model.decisions import LARGEST, Decision, InfluenceDiagram, Utility
 from einpgm.model.intervals import from_note
 from einpgm.model.tables import sums_to_one
 
@@ -21,7 +31,7 @@ _CELL = re.compile(r"[^\s,()]++")
 
 
 class Builder:
-    """Declare every node with `variable` or `utility`. Then give each its parents with `family`, and its numbers."""
+    """Declare every node with `variable`, `continuous` or `utility`. Then give it its `family`, and its numbers."""
 
     def __init__(self, source: Source) -> None:
         self.source, self.error = source, source.error
@@ -50,6 +60,10 @@ class Builder:
             raise self.error(place, f"variable {name!r:.80} {needs}, but lists {listing(labels) or 'none':.300}.")
         self.states[name] = states
 
+    def continuous(self, place: int, name: str, title: str = "") -> None:
+        self._declare(place, name, title)
+        self.states[name] = {}
+
     def utility(self, place: int, name: str, title: str = "") -> None:
         self._declare(place, name, title)
         self.utilities.add(name)
@@ -77,11 +91,15 @@ class Builder:
             if member not in self.states:
                 hint = suggestion(member[:80], self.states)
                 raise self.error(place, f"variable {member!r:.80} is not declared.{hint:.120}")
+            if not self.states[member] and self.states.get(name) != {}:
+                raise self.error(place, f"{name!r:.80} is not continuous, so it cannot have the parent {member!r:.80}.")
         if name in self._parents and not (name in self.decisions and self._parents[name] == parents):
             raise self.error(place, f"{name!r} has a second table.")
         if len(set(scope)) < len(scope):
             raise self.error(place, f"a name is repeated among {name!r} and its parents.")
         shape = [len(self.states[member]) for member in scope]
+        if 0 in shape:  # a Gaussian, with an intercept, a variance and a weight for each continuous parent
+            shape = [*filter(None, shape), 1 + shape.count(0)]
         if name not in self.decisions:
             self.source.reserve(place, [1 + sum(shape[:-1]), shape[-1]] if noisy else shape)
         self._parents[name], self._places[name] = parents, place
@@ -135,6 +153,11 @@ class Builder:
         self._cpts[name] = (
             Utility(name, table, parents) if is_utility else CPT(name, self._domain(name), table, parents)
         )
+
+    def gaussian(self, name: str, inputs: Sequence[str], table: np.ndarray) -> None:
+        intercept, variance, *weights = np.moveaxis(table, -1, 0)
+        parents = [parent for parent in self._parents[name] if self.states[parent]]
+        self._cpts[name] = Gaussian(name, intercept, variance, dict(zip(inputs, weights)), parents)
 
     def noisy(self, name: str, causes: Sequence[np.ndarray], leak: np.ndarray, descending: bool = False) -> None:
         tables = dict(zip(self._parents[name], causes))
@@ -191,7 +214,7 @@ def first_parent_fastest(table: np.ndarray) -> np.ndarray:
 def _culprit(nodes: Sequence[Node | Decision | Utility]) -> str:
     """The node to point at when well-shaped tables do not make a model, in the order of its checks."""
     try:
-        graphlib.TopologicalSorter({node.name: node.parents for node in nodes}).prepare()
+        graphlib.TopologicalSorter({x.name: x._inputs if isinstance(x, Node) else x.parents for x in nodes}).prepare()
     except graphlib.CycleError as error:
         return error.args[1][0]
     for node in nodes:
@@ -199,4 +222,7 @@ def _culprit(nodes: Sequence[Node | Decision | Utility]) -> str:
             rows = node.table if isinstance(node, CPT) else np.vstack([node.leak, *node.causes.values()])
             if not (rows.min() >= 0 and sums_to_one(rows).all()):
                 return node.name
-    return next((x for x in nodes if isinstance(x, Utility) and not np.isfinite(x.table).all()), nodes[-1]).name
+    odd = (
+        x for x in nodes if isinstance(x, Gaussian) or (isinstance(x, Utility) and not abs(x.table).max() <= LARGEST)
+    )
+    return next(odd, nodes[-1]).name

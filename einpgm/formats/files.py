@@ -111,6 +111,8 @@ def _check(model: Model, kind: str, numbered: bool) -> None:
     if kind != "native":
         if not model.variables:
             raise FormatError("the model has no variables.")
+        if model.continuous:
+            raise FormatError(f"only .json holds Gaussian variables, such as {model.continuous[0]!r:.80}.")
         if isinstance(model, Dynamic):
             raise FormatError("only .json holds a dynamic network. For a fixed length, write unroll(steps).")
         if isinstance(model, InfluenceDiagram):

@@ -19,6 +19,7 @@ from einpgm.model import (
     DynamicMarkovNetwork,
     DynamicNetwork,
     Factor,
+    Gaussian,
     Intervals,
     Label,
     MarkovNetwork,
@@ -70,6 +71,8 @@ def _model(root: Record) -> Model:
 
 
 def _states(name: str, variable: Record) -> Sequence[Label]:
+    if variable.take("continuous", bool, False):
+        return ()
     labels = checked_states(name, variable.labels("states"))
     if (found := variable.record("intervals")) is None:
         return labels
@@ -115,9 +118,18 @@ def _nodes(root: Record, key: str, states: States, more_types: Sequence[str] = (
 
 def _node(record: Record, parents: list[str], states: States, more_types: Sequence[str]) -> Counted:
     name = record.take("name", str)
-    kind = record.choice("type", ["table", "noisy_max", "deterministic", "at_least", "parity", *more_types])
+    kind = record.choice("type", ["table", "noisy_max", "deterministic", "at_least", "parity", "gaussian", *more_types])
     *sizes, width = shape = _shape(record, [*parents, name], states, full=kind in ("table", "deterministic"))
+    if not all(sizes) or (width == 0) != (kind == "gaussian"):
+        raise record.error("must have discrete 'parents', and be 'gaussian' just if its variable is continuous")
     node: Node
+    if kind == "gaussian":
+        inputs, shape = record.items("inputs", str), _shape(record, parents, states, full=True)
+        _shape(record, [*inputs, name], states, full=False)
+        if len(shape) == MOST_AXES:
+            raise record.error(f"is over the limit of {MOST_AXES} variables")
+        intercept, variance, *weights = np.moveaxis(record.array("table", [*shape, 2 + len(inputs)], True), -1, 0)
+        return Gaussian(name, intercept, variance, dict(zip(inputs, weights)), parents), None
     if kind == "decision":
         return Decision(name, states[name], parents), None
     if kind == "table":
@@ -197,7 +209,7 @@ def lines(model: Model) -> Iterator[str]:
 
 def _variable_fields(model: Model, name: str) -> dict[str, Json]:
     labels = [{"number": str(x)} if x in (math.inf, -math.inf) else x for x in model.states[name]]
-    fields: dict[str, Json] = {"name": name, "states": labels}
+    fields: dict[str, Json] = {"name": name, "states": labels} if labels else {"name": name, "continuous": True}
     if name in model.display_names:
         fields["display_name"] = model.display_names[name]
     if found := model.intervals.get(name):
@@ -218,7 +230,9 @@ def _factor_fields(factor: Factor) -> dict[str, Json]:
 
 def _node_fields(net: BayesianNetwork, i: int) -> dict[str, Json]:
     node, fields = net._cpt(i), dict[str, Json]()
-    if isinstance(node, Deterministic):
+    if isinstance(node, Gaussian):
+        kind, fields = "gaussian", {"inputs": list(node.weights), "table": _flat(net._tables[i])}
+    elif isinstance(node, Deterministic):
         kind, fields["results"] = "deterministic", net._structure.rules[i].results().tolist()
     elif isinstance(node, Counting):
         kind, fields = ("parity", {}) if node.k is None else ("at_least", {"k": node.k})

@@ -9,6 +9,7 @@ import numpy as np
 
 from einpgm.formats.braces import Statement, fields, items, quoted, statements, string, unexpected, words
 from einpgm.formats.builder import Builder
+from einpgm.formats.net_normals import normals
 from einpgm.formats.printing import labels_of, printed_rows, require
 from einpgm.formats.source import Source
 from einpgm.formats.text_file import TextFile
@@ -20,7 +21,7 @@ _NODE = re.compile(
     re.DOTALL,
 )
 _POTENTIAL = re.compile(r"potential\s*+\(\s*+([^\s|()]++)\s*+(?:\|([^|()]*+))?\)")
-_KINDS = ("node", "discrete node", "decision", "discrete decision", "utility")
+_KINDS = ("node", "discrete node", "continuous node", "decision", "discrete decision", "utility")
 _MODEL = ("model_nodes", "model_data", "samples_per_interval")
 
 
@@ -34,8 +35,9 @@ def parse(file: TextFile) -> Model:
             raise builder.unsupported(block.place, node[2], f"{'an' if kind == 'instance' else 'a'} {noun}")
         if block.body is None or not ((node and not node[3]) or potential or block.text == "net"):
             raise unexpected(source, block, "'net {', 'node name {' or 'potential (node | parents) {'")
-        if node and kind == "utility":
-            builder.utility(block.place, node[2], string(source, fields(source, block.body, ["label"]).get("label")))
+        if node and kind in ("utility", "continuous node"):
+            declare = builder.utility if kind == "utility" else builder.continuous
+            declare(block.place, node[2], string(source, fields(source, block.body, ["label"]).get("label")))
         elif node:
             _node(builder, block, node[2])
             if kind.endswith("decision"):
@@ -44,7 +46,12 @@ def parse(file: TextFile) -> Model:
             potentials.append((block, potential[1], words(potential[2] or "")))
     for block, name, parents in potentials:
         shape = builder.family(block.place, name, parents)
-        if name not in builder.decisions:  # whose data would be a policy, which solving replaces
+        if builder.states.get(name) == {}:
+            if not (data := fields(source, block.body or (), ["data"]).get("data")):
+                raise builder.error(block.place, f"the potential of {name!r} has no 'data'.")
+            inputs = [parent for parent in parents if not builder.states[parent]]
+            builder.gaussian(name, inputs, normals(builder, data, name, inputs, shape[:-1]))
+        elif name not in builder.decisions:  # whose data would be a policy, which solving replaces
             builder.table(name, _table(builder, block, name, shape))
     return builder.network()
 
