@@ -8,9 +8,12 @@ from typing import Any
 
 from einpgm.evidence import Codes
 from einpgm.model import BayesianNetwork, DynamicMarkovNetwork, DynamicNetwork, MarkovNetwork, Model
-from einpgm.queries import Assignment, Distribution, Marginals, Samples
+from einpgm.queries import Assignment, Distribution, Marginals, Moments, Samples
+from einpgm.queries.answer import Answer
 from einpgm.queries.chains.answering import ChainAnswer
+from einpgm.queries.mixed.answers import MixedAnswer
 from einpgm.queries.on_host import HostAnswer
+from einpgm.queries.results import posterior_of
 
 
 def register(jax: Any) -> None:
@@ -39,7 +42,12 @@ def register(jax: Any) -> None:
     tree.register_pytree_node(
         Marginals, lambda x: ((x._answer,), x._targets), lambda targets, answer: Marginals(answer[0], targets)
     )
-    tree.register_pytree_node(Distribution, _own_entries, lambda targets, answer: Distribution(answer[0], targets, 0))
+    tree.register_dataclass(Answer, ["log_partition", "entries"], ["labels"])
+    tree.register_dataclass(
+        MixedAnswer, ["log_partition", "entries", "parts", "rows", "stream"], ["labels", "step", "ids"]
+    )
+    for result in Distribution, Moments:
+        tree.register_pytree_node(result, _own_entries, lambda targets, answer: posterior_of(answer[0], targets, 0))
     tree.register_pytree_node(
         Assignment,
         lambda x: ((x._answer, x.log_score), x._targets),

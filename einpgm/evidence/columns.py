@@ -10,7 +10,7 @@ import numpy as np
 from einpgm.errors import EvidenceError, suggestion
 from einpgm.evidence.placing import has_doubtful_labels, place_column, refusal, state_codes
 from einpgm.evidence.unknown import Report, set_aside
-from einpgm.labels.cells import MISSING, UNKNOWN, Label, is_null, label_of, lost_by_pandas, marks_of
+from einpgm.labels.cells import MISSING, UNKNOWN, Label, is_null, label_of, lost_by_pandas, marks_of, number_in
 from einpgm.labels.frames import Column, factorise, is_from
 from einpgm.labels.names import are_told_apart, bare, meant_by, names_in
 from einpgm.model import Intervals, Structure
@@ -88,11 +88,14 @@ def check_not_misspelt(structure: Structure, name: Any, column: Column, free: di
     for v in map(free.__getitem__, near):
         commonest = np.argsort(-counts)[: 64 + 2 * structure.sizes[v]]  # an id has too many values to read
         codes = np.array(state_codes(name, [values[k] for k in commonest], structure.domain(v), marks_of(missing)))
+        if v in structure.gaussians:
+            codes[[code != MISSING and number_in(values[k]) is not None for k, code in zip(commonest, codes)]] = 0
         states, gaps = counts[commonest][codes >= 0].sum(), counts[commonest][codes == MISSING].sum()
-        judged = counts[commonest] if v in structure.intervals_of else counts  # numbers, too, have many values
+        judged = counts[commonest] if v in structure.intervals_of or v in structure.gaussians else counts  # of numbers
         if states and 2 * states >= judged.sum() - gaps:
             raise EvidenceError(
-                f"The column {name!r} matches no variable, but it holds states of {structure.variables[v]!r}."
+                f"The column {name!r} matches no variable, but it holds"
+                f" {'numbers, like' if v in structure.gaussians else 'states of'} {structure.variables[v]!r}."
                 f" Rename it to use it, or pass ignore=[{name!r}] to leave it alone."
             )
 

@@ -22,11 +22,18 @@ def variable_of(structure: Structure, name: Any) -> int:
 
 def site_of(structure: Structure, key: Any) -> Site:
     """Of a likelihood's key, which is a variable or a tuple of them."""
-    if not isinstance(key, tuple):
-        return Site((variable_of(structure, key),))
-    if not key or len(set(key)) < len(key):
+    if isinstance(key, tuple) and (not key or len(set(key)) < len(key)):
         raise EvidenceError(f"A likelihood's group has one or more distinct variables; got {key!r:.80}.")
-    return Site(tuple(variable_of(structure, name) for name in key))
+    scope = (
+        tuple(variable_of(structure, name) for name in key)
+        if isinstance(key, tuple)
+        else (variable_of(structure, key),)
+    )
+    if not structure.gaussians.isdisjoint(scope):
+        raise EvidenceError(
+            f"A likelihood weighs states, but {key!r} is Gaussian. For an uncertain reading, observe a Gaussian child."
+        )
+    return Site(scope)
 
 
 def key_of(structure: Structure, site: Site) -> Any:

@@ -66,7 +66,7 @@ def unpadded(model: Dynamic, given: Any, weights: list[Any], lengths: Any, goes_
             raise EvidenceError(
                 f"The (sequences, steps) are {tuple(shape)} for {name}, but {(count, steps)} for {first}."
             )
-    lengths = _checked(np.full(count, steps) if lengths is None else lengths, count, steps)
+    lengths = checked_padded_lengths(np.full(count, steps) if lengths is None else lengths, count, steps)
     if "the Codes" in found:
         given = Codes(_flat(given.array, -1, lengths, False), given.columns)
     for by_key, key, x, blank, skips_first in padded:
@@ -80,7 +80,7 @@ def _rank(x: Any) -> int:
     return len(getattr(x, "shape", ()))
 
 
-def _checked(lengths: Any, count: int, steps: int) -> Array:
+def checked_padded_lengths(lengths: Any, count: int, steps: int) -> Array:
     lengths = lengths if is_traced(lengths) else checked_lengths(lengths, None)
     if tuple(lengths.shape) != (count,) or kind_of(lengths) not in "iu":
         raise EvidenceError(

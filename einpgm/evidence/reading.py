@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from einpgm.arrays import Array, concrete, is_traced, with_usual_promotion
+from einpgm.arrays import Array, concrete, is_foreign, is_traced, namespace, with_usual_promotion
 from einpgm.errors import EvidenceError, listing
 from einpgm.evidence.codes import Codes, extremes
 from einpgm.evidence.columns import (
@@ -19,6 +19,7 @@ from einpgm.evidence.columns import (
     match_columns,
     unmatched,
 )
+from einpgm.evidence.continuous import read_numbers
 from einpgm.evidence.frames import PANDAS, Origin, origin_of
 from einpgm.evidence.likelihoods import checked_likelihood, rows_index, site_of, variable_of
 from einpgm.evidence.placing import refusal, state_codes
@@ -46,6 +47,11 @@ class Evidence:
     origin: Origin = PANDAS
     noise: Array | None = None  # (rows, variables) uniform numbers, for sampling
     extras: dict[Name, Array] = field(default_factory=dict)  # any other inputs of a program
+    numbers: dict[int, Array] = field(default_factory=dict)  # (rows,) for each Gaussian variable, with NaN for a gap
+
+    @property
+    def foreign_numbers(self) -> list[Array]:
+        return list(filter(is_foreign, self.numbers.values()))
 
     @property
     def vectors(self) -> dict[Name, Array]:
@@ -63,9 +69,8 @@ class Evidence:
             return x if x is None or len(x) == 1 else x[rows]
 
         weights, logs = ({v: own(x) for v, x in given.items()} for given in (self.weights, self.log_weights))
-        return replace(
-            self, codes=own(self.codes), weights=weights, log_weights=logs, noise=own(self.noise), rows=count
-        )
+        codes, noise, numbers = own(self.codes), own(self.noise), {v: own(x) for v, x in self.numbers.items()}
+        return replace(self, codes=codes, weights=weights, log_weights=logs, noise=noise, rows=count, numbers=numbers)
 
     @property
     def concrete(self) -> bool:
@@ -85,10 +90,18 @@ def encode(model: Model, table: Any, *, ignore: Any = (), missing: Any = None, u
     evidence = read_evidence(structure, table, ignore=ignore, missing=missing, unknown=unknown)
     if evidence.weights:
         raise EvidenceError("Codes hold one state for each cell, so they cannot hold a set of states.")
+    if evidence.numbers:
+        raise _not_codes(structure.variables[min(evidence.numbers)])
     names = [structure.variables[v] for v in evidence.variables]
     codes = Codes(evidence.codes[0] if evidence.rows is None else evidence.codes, names)
     vars(codes)["_unknown"] = evidence.origin.unknown
     return codes
+
+
+def _not_codes(name: str) -> EvidenceError:
+    return EvidenceError(
+        f"Codes hold states, but {name!r} is Gaussian. Pass a table or a dict of columns, or ignore= it."
+    )
 
 
 def read_evidence(
@@ -105,7 +118,7 @@ def read_evidence(
     report = report_for(unknown)
     exact = _from_exact_labels(structure, given) if type(given) is dict and ignore is None else None
     evidence = exact or _from_any(structure, given, ignore, _Cells(missing, report))
-    evidence.named.update(evidence.variables)
+    evidence.named.update(evidence.variables, evidence.numbers)
     if likelihoods is not None or log_likelihoods is not None:
         _add_likelihoods(weighed or structure, evidence, likelihoods, log_likelihoods)
     if report:
@@ -130,7 +143,7 @@ def _from_any(structure: Structure, given: Any, ignore: object, cells: _Cells) -
         return _from_raster(structure, raster_of(structure, given, ignore), ignore, cells)
     if is_from(given, "pandas", "Series"):  # one row of a frame
         given = without_repeats([(name, np.nan if is_null(cell) else cell) for name, cell in given.items()])
-    columns = columns_of({} if given is None else given)
+    columns = columns_of({} if given is None else given, structure.continuous)
     if given is not None and not isinstance(given, Mapping):
         evidence = _from_columns(structure, columns, len(given), ignore, cells)
     elif any(map(_is_column, columns.values())):
@@ -139,7 +152,9 @@ def _from_any(structure: Structure, given: Any, ignore: object, cells: _Cells) -
         return _from_case(structure, {name: columns[name] for name in heeded(structure, columns, ignore)[0]}, cells)
     evidence.origin = origin_of(given)
     if (index := evidence.origin.index) is not None and any(index.names):
-        _check_index(structure, index.names, {*evidence.variables, *heeded(structure, columns, ignore)[1]})
+        _check_index(
+            structure, index.names, {*evidence.variables, *evidence.numbers, *heeded(structure, columns, ignore)[1]}
+        )
     return evidence
 
 
@@ -167,11 +182,13 @@ def _is_column(value: Any) -> bool:
 
 def _from_case(structure: Structure, case: Mapping[Any, Any], cells: _Cells, rows: int = 1) -> Evidence:
     marks = marks_of(cells.missing)
-    codes, sets = {}, {}
+    codes, sets, numbers = {}, {}, {}
     for name, value in case.items():
         v = variable_of(structure, name)
         states = structure.domain(v)
-        if isinstance(value, Set):
+        if v in structure.gaussians:
+            numbers[v] = _number(name, value, cells, rows)
+        elif isinstance(value, Set):
             sets[v] = np.zeros((1, len(states)))
             for member, code in zip(value, state_codes(name, list(value), states, ())):
                 if code < 0:
@@ -189,7 +206,20 @@ def _from_case(structure: Structure, case: Mapping[Any, Any], cells: _Cells, row
                 check_not_lost(name, structure.states[v])
     array = np.array([list(codes.values())], np.int32)
     complete, weights = [code != MISSING for code in codes.values()], {Site((v,)): x for v, x in sets.items()}
-    return Evidence(array, list(codes), complete, weights=weights, named=set(sets))
+    return Evidence(array, list(codes), complete, weights=weights, named=set(sets), numbers=numbers)
+
+
+def _number(name: str, value: Any, cells: _Cells, rows: int) -> Array:
+    """Of shape (1,)."""
+    if type(value) is float and abs(value) != np.inf and cells.missing is None:
+        return np.array([value])
+    if isinstance(value, Set):
+        raise EvidenceError(f"{name!r} is Gaussian, so it takes a number, not a set of states.")
+    is_array = is_foreign(value) or isinstance(value, np.ndarray | np.number)
+    number = read_numbers(name, value.reshape(1) if is_array else [value], *cells, is_case=True)
+    if cells.report and name in cells.report:
+        cells.report[name] = SetAside(dict.fromkeys(cells.report[name], rows).items(), rows, range(rows))
+    return number
 
 
 def _from_dict_of_columns(structure: Structure, given: dict[Any, Any], ignore: object, cells: _Cells) -> Evidence:
@@ -208,6 +238,8 @@ def _from_dict_of_columns(structure: Structure, given: dict[Any, Any], ignore: o
     columns = {name: given[name] for name in given if name in lengths or name not in kept}
     for v, code in zip(fixed.variables, fixed.codes[0]):
         columns[structure.variables[v]] = Repeated(structure.states[v][code] if code >= 0 else None, rows)
+    for v, number in fixed.numbers.items():
+        columns[structure.variables[v]] = namespace(number).broadcast_to(number, (rows,))
     evidence = _from_columns(structure, columns, rows, ignore, cells)
     evidence.weights, evidence.named = fixed.weights, fixed.named
     return evidence
@@ -235,11 +267,13 @@ def _from_columns(
         free = unmatched(structure, ignored.union(matches.values()))
         for name in others:
             check_not_misspelt(structure, name, by_name[name], free, cells.missing)
+    numbers = {v: read_numbers(name, by_name[name], *cells) for name, v in matches.items() if v in structure.gaussians}
+    matches = {name: v for name, v in matches.items() if v not in numbers}
     codes = np.empty((len(matches), rows), structure.code_dtype(matches.values()))
     for out, (name, v) in zip(codes, matches.items()):
         encode_column(name, by_name[name], structure.domain(v), cells.missing, out, report=cells.report)
     complete = (codes.min(1, initial=0) >= 0).tolist()
-    return Evidence(codes.T, list(matches.values()), complete, rows, unused=tuple(others))
+    return Evidence(codes.T, list(matches.values()), complete, rows, unused=tuple(others), numbers=numbers)
 
 
 def _from_codes(structure: Structure, codes: Codes, ignore: object, report: Report | None) -> Evidence:
@@ -252,6 +286,8 @@ def _from_codes(structure: Structure, codes: Codes, ignore: object, report: Repo
     if rows is not None and not structure.index.keys() >= set(others):
         matches, others, _ = _matched(structure, codes.columns, ignore)
     matches |= {name: variable_of(structure, name) for name in others}
+    if structure.gaussians and (wrong := [name for name, v in matches.items() if v in structure.gaussians]):
+        raise _not_codes(wrong[0])
     if len(matches) < len(codes.columns):
         array = array[:, [i for i, name in enumerate(codes.columns) if name in matches]]
     variables = list(matches.values())

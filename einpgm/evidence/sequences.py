@@ -124,7 +124,7 @@ def runs_of(table: Any, name: Any) -> tuple[list[Label], np.ndarray]:
     """The id and the length of each run of equal values in a column."""
     if table is None or isinstance(table, Codes):
         raise EvidenceError("sequence= names a column of a table. With Codes, or no table, pass lengths=.")
-    columns = columns_of(table)
+    columns = columns_of(table, [key for key in table if key != name] if isinstance(table, Mapping) else ())
     column = columns.get(name) if isinstance(name, Hashable) else None
     if isinstance(column, str) or not hasattr(column, "__len__"):
         raise EvidenceError(f"sequence={name!r} is not a column. The table has {listing(list(columns))}.")

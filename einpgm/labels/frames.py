@@ -1,13 +1,13 @@
 """The columns and the index of any data-frame library's tables."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from einpgm.arrays import is_traced
+from einpgm.arrays import is_foreign, is_traced
 from einpgm.errors import EvidenceError, listing, suggestion
 from einpgm.labels.cells import is_null
 from einpgm.labels.names import meant_by
@@ -58,11 +58,14 @@ def is_numbering(index: Index) -> bool:
     return index.name is None and index.dtype.kind == "i" and np.array_equal(index, np.arange(len(index)))
 
 
-def columns_of(table: Frame | Mapping[Any, Any]) -> dict[Any, Column]:
-    """By name. The Series of a dict are aligned with its first."""
+def columns_of(table: Frame | Mapping[Any, Any], tensors: Container[Any] = ()) -> dict[Any, Column]:
+    """By name. The Series of a dict are aligned with its first. The `tensors` may stay in JAX or PyTorch."""
     if isinstance(table, Mapping):
         index = index_of(table)
-        return {name: aligned(readable(name, x), index, f"The column {name!r}") for name, x in table.items()}
+        return {
+            name: x if name in tensors and is_foreign(x) else aligned(readable(name, x), index, f"The column {name!r}")
+            for name, x in table.items()
+        }
     if is_from(table, "pandas", "DataFrame"):
         columns = list(table.items())
     elif is_from(table, "polars", "DataFrame"):

@@ -336,6 +336,30 @@ class BayesianNetwork(Network):
         kept = [i for i in range(len(self.variables)) if i not in self._structure.gaussians]
         return self._from(self._structure.discrete, (self._tables[i] for i in kept), self._checked)
 
+    def _gaussian_table(self, i: int) -> Array:
+        return self._tables[i] if is_foreign(self._tables[i]) else self._concrete_table(i)
+
+    @property
+    def _gaussian_numbers(self) -> list[Array]:
+        """The Gaussian tables, flat and in order."""
+        if self._foreign_tables:
+            return [self._gaussian_table(i).reshape(-1) for i in sorted(self._structure.gaussians)]
+        return [self._joined_gaussians]
+
+    @cached_property
+    def _joined_gaussians(self) -> np.ndarray:
+        return np.concatenate([self._concrete_table(i).ravel() for i in sorted(self._structure.gaussians)])
+
+    @property
+    def _zero_variances(self) -> tuple[frozenset[int], frozenset[int]]:
+        """The Gaussian variables that have one, and those that may have since they are traced."""
+        if (found := vars(self).get("_known_zeros")) is None:
+            traced = frozenset(i for i in self._structure.gaussians if is_traced(self._tables[i]))
+            zero = frozenset(i for i in self._structure.gaussians - traced if not self._concrete_table(i)[..., 1].all())
+            found = zero, traced
+            vars(self).update(_known_zeros=None if self._foreign_tables else found)  # a tensor may change in place
+        return found
+
     def _full_table(self, i: int) -> Array:
         table = self._tables[i]
         return as_table(factorising.expanded(self._structure, i, table), "") if i in self._structure.compact else table

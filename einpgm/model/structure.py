@@ -58,6 +58,11 @@ class Structure:
         logs = frozenset(k for k, i in enumerate(tables) if i in self.logs)
         return replace(self, scopes=tuple(self.scopes[i] for i in tables), logs=logs)
 
+    @cached_property
+    def continuous(self) -> frozenset[str]:
+        """The names of the Gaussian variables."""
+        return frozenset(self.variables[v] for v in self.gaussians)
+
     def switches(self, v: int) -> tuple[int, ...]:
         """The discrete parents."""
         return tuple(u for u in self.scopes[v][:-1] if u not in self.gaussians)

@@ -4,7 +4,7 @@ from einpgm.queries.compiling import Compiled, compile
 from einpgm.queries.decoding import map_query, sample, top_k
 from einpgm.queries.explaining import Plan, explain
 from einpgm.queries.forecasts import filtering, forecast
-from einpgm.queries.results import Distribution, Marginals
+from einpgm.queries.results import Distribution, Marginals, Moments
 from einpgm.queries.states import Assignment, Samples
 from einpgm.queries.verbs import joints, log_evidence, log_partition, marginals, query
 
@@ -13,6 +13,7 @@ __all__ = [
     "Compiled",
     "Distribution",
     "Marginals",
+    "Moments",
     "Plan",
     "Samples",
     "compile",

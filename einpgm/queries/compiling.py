@@ -1,7 +1,7 @@
 """Prepared queries."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -18,7 +18,7 @@ from einpgm.queries.decoding import map_query, sample, top_k
 from einpgm.queries.explaining import Plan, described
 from einpgm.queries.forecasts import filtering, forecast
 from einpgm.queries.over_time import names_of
-from einpgm.queries.request import Names, check_model, positions, request_of
+from einpgm.queries.request import Names, check_discrete, check_model, positions, request_of
 from einpgm.queries.verbs import joints, log_evidence, log_partition, marginals, query
 from einpgm.runtime import levels
 from einpgm.runtime.request import FRAMEWORKS
@@ -95,6 +95,8 @@ class Compiled[T]:
     _arguments: dict[str, Any]
     _store: Store
     _past: list[str]  # the variables with weights, of which a dynamic model's step must read those that are earlier
+    _parts: dict[Hashable, Any]  # for a model with Gaussian nodes: their formulas, and the discrete part's queries
+    _is_rehearsing: bool
 
     def __init__(
         self,
@@ -106,7 +108,9 @@ class Compiled[T]:
     ) -> None:
         vars(self).update(verb=verb, model=model, _arguments=arguments, _store=Store(Pattern(*pattern), trees))
         vars(self).update(_past=names_of([*self._store.pattern.weighted, *self._store.pattern.log_weighted]))
+        vars(self).update(_parts={}, _is_rehearsing=True)
         self._rehearse()
+        vars(self).update(_is_rehearsing=False)
 
     def __call__(self, evidence: Any = None, **options: Any) -> T:
         if options and (fixed := _FIXED.intersection(options)):
@@ -119,8 +123,16 @@ class Compiled[T]:
         options = {name: x for name, x in self._arguments.items() if name not in by_row} | {"_compiled": self}
         options |= _COUNTS.get(self.verb.__name__, {})
         for lengths in ([3], [3] * LANES) if isinstance(self.model, Dynamic) else [None]:
-            self.verb(self.model, evidence=None, **options, **({"lengths": lengths} if lengths else {}))
-        settled: Any = {name: x for name, x in options.items() if name in _FIXED - {"targets", "groups"}}
+            options |= {"lengths": lengths} if lengths else {}
+            result = self.verb(self.model, evidence=None, **options)
+            if self.verb is filtering and self.model.continuous:
+                self.verb(self.model, evidence=None, after=result, **options)
+        if not self.model.continuous:
+            self._rehearse_totals({name: x for name, x in options.items() if name in _FIXED - {"targets", "groups"}})
+        machine.available_memory()
+        _load_readers(self.model)
+
+    def _rehearse_totals(self, settled: Any) -> None:
         request = request_of(self.model, None, "joint", (), settled | {"_compiled": self})
         if request.backend not in FRAMEWORKS and request.chain is None:
             if request.question.log_weighted:
@@ -129,8 +141,15 @@ class Compiled[T]:
                 with suppress(TooLargeError):
                     question = Question("joint", (), log_weighted=tuple(sorted(request.evidence.log_weights)))
                     self._store.total = on_host.answer(replace(request, question=question)).log_partition
-        machine.available_memory()
-        _load_readers(self.model)
+
+    def _kept[V](self, key: Hashable, make: Callable[[], V]) -> V:
+        return self._parts[key] if key in self._parts else self._parts.setdefault(key, make())
+
+    def _of_discrete(self, verb: Callable[..., Any], model: Model, switches: list[Any], settled: Any) -> Compiled[Any]:
+        """For the discrete part, on whose groups of `switches` the Gaussian nodes put log likelihoods."""
+        observed, pattern = [name for name in self.observed if name in model.states], self._store.pattern
+        weights = {"likelihoods": pattern.weighted, "log_likelihoods": [*pattern.log_weighted, *switches]}
+        return self._kept((verb, *switches), lambda: compile(verb, model, observed, **weights, **settled))
 
     @property
     def observed(self) -> tuple[str, ...]:
@@ -140,6 +159,7 @@ class Compiled[T]:
     @cached_property
     def plan(self) -> Plan:
         """What runs for evidence with gaps. For a dynamic network, it is the first sweep's step."""
+        check_discrete(self.model, "A plan")
         return described(self.model, self._store)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -155,7 +175,7 @@ class Compiled[T]:
 
 def _load_readers(model: Model) -> None:
     """Reading the first frame of each kind imports what it needs."""
-    cells = {name: [str(states[0])] * 2 for name, states in list(model.states.items())[:1]}
+    cells = {name: [str(states[0]) if states else "0"] * 2 for name, states in list(model.states.items())[:1]}
     for library, maker in ("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "table"):
         if make := getattr(sys.modules.get(library), maker, None):
             with suppress(EvidenceError):

@@ -15,8 +15,10 @@ from einpgm.program import Site
 from einpgm.queries import on_host
 from einpgm.queries.answer import Answer
 from einpgm.queries.dispatch import answer, check_possible
+from einpgm.queries.mixed import states as mixed
+from einpgm.queries.mixed.rows import asked as asked_of
 from einpgm.queries.partitions import by_partition, is_partitioned
-from einpgm.queries.request import Names, Options, request_of
+from einpgm.queries.request import Names, Options, has_gaussians, request_of
 from einpgm.queries.states import Assignment, Samples
 from einpgm.runtime import levels
 from einpgm.runtime.limits import check_result_fits
@@ -30,10 +32,15 @@ def map_query(
 ) -> Assignment:
     """The states of the targets that maximise P(targets, evidence), with every other variable summed out.
 
-    By default every variable is a target, which gives the most probable explanation.
+    By default every variable is a target, which gives the most probable explanation. Gaussian variables are never
+    targets: they are integrated out.
     """
     if is_partitioned(evidence):
         return by_partition(map_query, model, evidence, options, targets=targets)
+    if has_gaussians(model):
+        result = mixed.map_query(map_query, given := asked_of(model, evidence, targets, options), targets is not None)
+        check_possible(result._answer.log_partition, given.request.evidence.rows)
+        return result
     request = request_of(model, evidence, "map", targets, options)
     best = answer(request)
     check_possible(best.log_partition, request.evidence.rows)
@@ -70,11 +77,16 @@ def top_k(
     _check_count(k, "k")
     if is_partitioned(evidence):
         raise QueryError("top_k takes one case. For a Dask table, use map_query.")
-    request = request_of(model, evidence, "map", targets, options)
+    given = asked_of(model, evidence, targets, options) if has_gaussians(model) else None
+    request = given.request if given else request_of(model, evidence, "map", targets, options)
     if request.chain is not None:
         raise QueryError("top_k takes a static model. For a short sequence, ask it of dbn.unroll(steps).")
-    if request.evidence.rows is not None or any(map(is_traced, request.foreign_arrays)):
+    if request.evidence.rows is not None or any(
+        map(is_traced, request.foreign_arrays + request.evidence.foreign_numbers)
+    ):
         raise QueryError("top_k takes one case, with values that are not traced. For a table, use map_query.")
+    if given:
+        return mixed.top_k(top_k, given, k, targets is not None)
     level = 0.0
     on_host.fetch(request.evidence)
     if request.evidence.log_weights:  # scores are compared without their level, which could swamp them
@@ -134,6 +146,8 @@ def sample(
     _check_count(n, "n")
     if is_partitioned(evidence):
         return by_partition(sample, model, evidence, options, n=n, seed=seed, targets=targets)
+    if has_gaussians(model):
+        return _with_gaussians(model, int(n), evidence, seed, targets, options)
     request = request_of(model, evidence, "sample", targets, options)
     given, rows = request.evidence, request.rows
     check_result_fits(16 * rows * n * len(request.model.variables))
@@ -161,13 +175,29 @@ def sample(
     return Samples(draws, request.question.targets, (n,) if given.rows is None else (rows, n))
 
 
+def _with_gaussians(model: Model, n: int, evidence: Any, seed: Any, targets: Names | None, options: Options) -> Samples:
+    request = (asked := asked_of(model, evidence, targets, options)).request
+    rows, origin = request.evidence.rows, request.evidence.origin
+    draws = mixed.sample(sample, asked, n, seed if is_jax(seed) else _generator(seed))
+    if origin.index is not None:
+        draws.labels = replace(draws.labels, origin=replace(origin, index=origin.index.repeat(n)))
+    if n:
+        check_possible(draws.log_partition[0 if rows is None else slice(None, None, n)], rows)
+    shown = request.rows if asked.steps is None else asked.steps * request.cases
+    return Samples(draws, request.question.targets, (n,) if rows is None else (shown, n))
+
+
 def _uniform(seed: Any, shape: tuple[int, int]) -> Array:
     if is_jax(seed):
         import jax
 
         return jax.random.uniform(seed, shape)
+    return _generator(seed).random(shape)
+
+
+def _generator(seed: Any) -> np.random.Generator:
     try:
-        return np.random.default_rng(seed).random(shape)
+        return np.random.default_rng(seed)
     except (TypeError, ValueError) as error:
         raise QueryError(f"seed={seed!r} is neither a seed that NumPy takes nor a JAX key: {error}") from None
 

@@ -2,6 +2,9 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,8 @@ from einpgm.queries.answer import Answer
 from einpgm.queries.chains import answering
 from einpgm.queries.tracing import framework_of
 from einpgm.runtime.request import FRAMEWORKS, Request
+
+_is_checked = ContextVar("is_checked", default=True)
 
 
 def answer(request: Request) -> Answer:
@@ -31,9 +36,19 @@ def _on_a_framework(request: Request) -> Answer:
     return answering.answer(request, request.chain)
 
 
+@contextmanager
+def unchecked() -> Iterator[None]:
+    """For a query that is part of another, which will say whether the evidence is possible."""
+    token = _is_checked.set(False)
+    try:
+        yield
+    finally:
+        _is_checked.reset(token)
+
+
 def check_possible(log_partition: Array, rows: int | None) -> None:
     """For a verb that conditions on the evidence: raise for one case, and warn for a table."""
-    if is_traced(log_partition):
+    if is_traced(log_partition) or not _is_checked.get():
         return
     if rows is None:
         if log_partition == -np.inf:

@@ -9,7 +9,10 @@ from einpgm.evidence.padding import padded_origin
 from einpgm.model import Dynamic, DynamicNetwork
 from einpgm.queries.chains.answering import ChainAnswer
 from einpgm.queries.dispatch import answer, check_possible
-from einpgm.queries.request import Names, Options, positions, request_of
+from einpgm.queries.mixed import posteriors as mixed
+from einpgm.queries.mixed.answers import MixedAnswer
+from einpgm.queries.mixed.rows import asked
+from einpgm.queries.request import Names, Options, has_gaussians, positions, request_of
 from einpgm.queries.results import Marginals
 
 
@@ -25,9 +28,17 @@ def filtering(
 
     `after` is an earlier result of this, whose sequences the evidence continues. The log evidence is then that of both.
     """
+    earlier = getattr(after, "_answer", None)
+    if has_gaussians(model):
+        if after is not None and (not isinstance(earlier, MixedAnswer) or earlier.stream is None):
+            raise QueryError(f"after= takes an earlier result of filtering this model; got {type(after).__name__}.")
+        given = asked(model, evidence, targets, options)
+        _check_dynamic(given.request)
+        result = mixed.filtering(filtering, given, earlier)
+        check_possible(result.log_partition, given.request.rows)
+        return Marginals(result, given.request.question.targets)
     if after is None:
         return _ahead(request_of(model, evidence, "marginals", targets, options), 0)
-    earlier = getattr(after, "_answer", None)
     if not isinstance(earlier, ChainAnswer) or not earlier.endings:
         raise QueryError(f"after= takes an earlier result of filtering; got {type(after).__name__}.")
     request = request_of(model, evidence, "marginals", targets, options, [name for name, _ in earlier.carried], True)
@@ -42,8 +53,10 @@ def forecast(
     """The marginals at each of the `steps` steps after the evidence ends: that many rows for each sequence."""
     if isinstance(steps, bool) or not isinstance(steps, Integral) or steps < 1:
         raise QueryError(f"steps is a whole number, at least 1; got {steps!r}.")
-    request = request_of(model, evidence, "marginals", None, options)
-    if request.chain is not None and not request.structure.directed:
+    given = asked(model, evidence, None, options) if has_gaussians(model) else None
+    request = given.request if given else request_of(model, evidence, "marginals", None, options)
+    _check_dynamic(request)
+    if not request.structure.directed:
         raise QueryError(
             "An undirected chain has no forecast, since every later step changes the earlier ones."
             " Use marginals, with a longer sequence."
@@ -52,12 +65,20 @@ def forecast(
         request.question = request.question._replace(targets=positions(model._structure, targets, "targets"))
     padded = padded_origin(request.cases, int(steps)).grid if request.evidence.origin.grid else None
     request.evidence.origin = replace(request.evidence.origin, index=None, grid=padded)
-    return _ahead(request, int(steps))
+    if given is None:
+        return _ahead(request, int(steps))
+    result = mixed.forecast(filtering, given, int(steps))
+    check_possible(result.log_partition, request.cases * int(steps))
+    return Marginals(result, request.question.targets)
+
+
+def _check_dynamic(request: Any) -> None:
+    if request.chain is None:
+        raise QueryError("This needs a DynamicNetwork. For another model, use marginals.")
 
 
 def _ahead(request: Any, steps: int) -> Marginals:
-    if request.chain is None:
-        raise QueryError("This needs a DynamicNetwork. For another model, use marginals.")
+    _check_dynamic(request)
     request.chain = replace(request.chain, ahead=steps)
     result = answer(request)
     check_possible(result.log_partition, request.chain.answered)

@@ -27,7 +27,7 @@ def read(
     If it `goes_on` from earlier steps, its first row has a previous step too.
     One case with `lengths` holds at every step.
     """
-    get, ids = options.get, None
+    get, ids = options.get, options.get("_ids")
     lengths: Any = get("lengths")
     sequence, ignore = get("sequence"), get("ignore")
     if sequence is not None:

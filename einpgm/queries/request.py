@@ -52,6 +52,7 @@ class Options(TypedDict, total=False):
     lengths: Any
     sequence: Any
     _compiled: Any  # the compiled query that makes this call
+    _ids: Any  # of the sequences, for the discrete part of a model with Gaussian nodes
 
 
 def check_model(model: object) -> None:
@@ -59,7 +60,33 @@ def check_model(model: object) -> None:
         raise QueryError(f"The first argument must be a model; got {type(model).__name__}.")
 
 
+def has_gaussians(model: object) -> bool:
+    return isinstance(model, Model) and bool(model._structure.gaussians)
+
+
+def check_discrete(model: object, what: str = "This") -> None:
+    if isinstance(model, Model) and model._structure.gaussians:
+        raise QueryError(
+            f"{what} works on tables of discrete states, but the model has the Gaussian variables"
+            f" {listing(model.continuous, 4)}. model.without(model.continuous) is its discrete part."
+        )
+
+
 def request_of(
+    model: Model,
+    given: Any,
+    kind: Any,
+    targets: Any,
+    options: Options,
+    past: Iterable[object] = (),
+    goes_on: bool = False,
+) -> Request:
+    """For the einsum of a discrete model."""
+    check_discrete(model)
+    return any_request(model, given, kind, targets, options, past, goes_on)
+
+
+def any_request(
     model: Model,
     given: Any,
     kind: Any,
@@ -116,9 +143,14 @@ def request_of(
         order = tuple(v for v in (*range(len(structure.variables), len(network.variables)), *order) if v not in implied)
     source = STREAMS if compiled is None else compiled._store
     request = Request(structure, network, evidence, question, order, limit, backend, lowering, chain, source, model)
-    if foreign := request.foreign_arrays:
+    if foreign := request.foreign_arrays + evidence.foreign_numbers:
         request.backend = _backend_for(foreign, backend)
     if compiled is not None:
+        if refused := evidence.numbers.keys() - compiled._store.observed:
+            raise EvidenceError(
+                f"This query was not compiled to take evidence on {listing([model.variables[v] for v in refused])}."
+                " In compile, list it in observed, or leave it out with ignore=."
+            )
         compiled._store.admit(request)
     return request
 

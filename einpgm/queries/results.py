@@ -1,7 +1,7 @@
 """Labelled views of an answer."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate, islice, product
 from typing import Any
@@ -83,7 +83,9 @@ class Result(Printed):
 
         `summaries` adds a column for each target's "mean", "variance", "mode" or "entropy".
         """
-        return self._origin.frame(self.to_columns(summaries), (self._structure.states[v] for v in self._targets))
+        return self._origin.frame(
+            self.to_columns(summaries), filter(None, (self._structure.states[v] for v in self._targets))
+        )
 
     def to_arrays(self, summaries: object = ()) -> dict[str, np.ndarray]:
         """The columns of `to_frame`, each in the shape of the raster that was the evidence."""
@@ -115,7 +117,7 @@ class Result(Printed):
 @lru_cache(maxsize=64)
 def _places(structure: Structure, targets: tuple[int, ...]) -> dict[str, tuple[int, tuple[int], int]]:
     """By name: each target's position, the target alone, and where its marginal starts."""
-    starts = accumulate((structure.sizes[v] for v in targets), initial=0)
+    starts = accumulate((structure.sizes[v] or 2 for v in targets), initial=0)  # a Gaussian has a mean and a variance
     return {structure.variables[v]: (k, (v,), start) for k, (v, start) in enumerate(zip(targets, starts))}
 
 
@@ -156,9 +158,12 @@ class Posterior(Result):
     def _parts(self) -> list[Distribution]:
         raise NotImplementedError
 
+    def _is_numeric(self, v: int) -> bool:
+        return numbers_for(self._structure, v) is not None
+
     def _summaries(self, names: list[str]) -> list[tuple[str, Any]]:
         """A mean and a variance are for the targets whose states are numbers; it is an error if there are none."""
-        numeric = {v for v in self._targets if names and numbers_for(self._structure, v)} or set(self._targets)
+        numeric = {v for v in self._targets if names and self._is_numeric(v)} or set(self._targets)
         return [column for name in names for part in self._parts() for column in part._summary(name, numeric)]
 
     def _last_columns(self) -> list[tuple[str, Any]]:
@@ -283,12 +288,84 @@ class Distribution(Posterior):
         return Table([*self.variables, "P"], lines, math.prod(self.shape))
 
 
+class Moments(Distribution):
+    """The exact mean and covariance of a posterior over Gaussian variables, which may be a mixture."""
+
+    def __init__(self, answer: Answer, targets: tuple[int, ...], start: int, is_part: bool = False) -> None:
+        self._answer, self._targets, self._is_part = answer, targets, is_part
+        self._span = slice(start, start + len(targets) * (1 + len(targets)))
+
+    def _picked(self, places: slice, *shape: int) -> Array:
+        own = self._answer.entries[..., self._span, :][..., places, :]
+        flat = own[..., 0] if self._answer.labels.single else self._origin.shaped(own.swapaxes(-1, -2), -2)
+        return flat.reshape((*flat.shape[:-1], *shape))[()]
+
+    @property
+    def _axis(self) -> tuple[int, ...]:
+        return (len(self._targets),) * (len(self._targets) > 1)
+
+    @property
+    def mean(self) -> Array:
+        """For a joint, the last axis has each variable's."""
+        return self._picked(slice(len(self._targets)), *self._axis)
+
+    @property
+    def variance(self) -> Array:
+        return self._picked(slice(len(self._targets), None, len(self._targets) + 1), *self._axis)
+
+    @property
+    def covariance(self) -> Array:
+        """Its last two axes are the variables, in the order asked."""
+        return self._picked(slice(len(self._targets), None), len(self._targets), len(self._targets))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.mean.shape)
+
+    @property
+    def values(self) -> Array:
+        raise QueryError(
+            f"A posterior over the Gaussian {listing(self.variables)} has no table of probabilities, and as it may be a"
+            " mixture, no exact mode or entropy. It has .mean, .variance and .covariance; sample gives the rest."
+        )
+
+    log_values = mode = entropy = values
+
+    def __getitem__(self, labels: Any) -> Array:
+        return self.values
+
+    def __iter__(self) -> Iterator[Any]:
+        raise TypeError("Moments are read as .mean, .variance and .covariance.")
+
+    def _summary(self, name: str, numeric: Collection[int] = ()) -> Iterator[tuple[str, Any]]:
+        """Its columns have the mean and the variance already. Beside discrete targets, the others are for those."""
+        if name in ("mode", "entropy") and not self._is_part:
+            yield name, self.values
+
+    def _columns(self) -> Iterator[tuple[str, Any]]:
+        names, entries = self.variables, concrete(self._answer.entries[self._span])
+        yield from ((f"mean({name})", column) for name, column in zip(names, entries))
+        for ((j, a), (k, b)), column in zip(product(enumerate(names), repeat=2), entries[len(names) :]):
+            if j <= k:
+                yield f"variance({a})" if j == k else f"covariance({a}, {b})", column
+
+    def _case_table(self) -> Table:
+        names, means, rows = self.variables, concrete(self.mean).reshape(-1), concrete(self.covariance)
+        header = ["variance"] if len(names) == 1 else [f"covariance({name})" for name in names]
+        return Table(["variable", "mean", *header], [[name, x, *row] for name, x, row in zip(names, means, rows)])
+
+
+def posterior_of(answer: Answer, targets: tuple[int, ...], start: int, is_part: bool = False) -> Distribution:
+    kind = Distribution if answer.labels.structure.gaussians.isdisjoint(targets) else Moments
+    return kind(answer, targets, start, is_part)
+
+
 class Marginals(Posterior, ByName):
     """Each target's own posterior, by name, in the order asked."""
 
     def __getitem__(self, name: str) -> Distribution:
         _, target, start = self._place(name)
-        return Distribution(self._answer, target, start, True)
+        return posterior_of(self._answer, target, start, True)
 
     @property
     def stacked(self) -> Array:
@@ -298,20 +375,24 @@ class Marginals(Posterior, ByName):
 
     @property
     def mean(self) -> dict[str, Array]:
-        """By name, as are the other summaries."""
-        return {name: part.mean for name, part in self.items()}
+        """By name, as are the other summaries. Beside Gaussian targets, each is for the targets that have one."""
+        return {name: self[name].mean for name in self._having(self._is_numeric)}
 
     @property
     def variance(self) -> dict[str, Array]:
-        return {name: part.variance for name, part in self.items()}
+        return {name: self[name].variance for name in self._having(self._is_numeric)}
 
     @property
     def mode(self) -> dict[str, Any]:
-        return {name: part.mode for name, part in self.items()}
+        return {name: self[name].mode for name in self._having(self._structure.sizes.__getitem__)}
 
     @property
     def entropy(self) -> dict[str, Array]:
-        return {name: part.entropy for name, part in self.items()}
+        return {name: self[name].entropy for name in self._having(self._structure.sizes.__getitem__)}
+
+    def _having(self, test: Callable[[int], object]) -> Sequence[str]:
+        is_mixed = not self._structure.gaussians.isdisjoint(self._targets)
+        return [name for name, v in zip(self, self._targets) if is_mixed and test(v)] or self.variables
 
     def _parts(self) -> list[Distribution]:
         return list(self.values())
@@ -320,6 +401,9 @@ class Marginals(Posterior, ByName):
         return (column for distribution in self.values() for column in distribution._columns())
 
     def _case_table(self) -> Table:
+        if not self._structure.gaussians.isdisjoint(self._targets):
+            lines = [[name, *column] for name, column in islice(self._columns(), 120)]
+            return Table(["quantity", "value"], lines, len(self._answer.entries))
         cells = ((name, label, p) for name in self for (label,), p in self[name]._cells())
         lines = [[name, str(label), *p] for name, label, p in islice(cells, 120)]
         return Table(["variable", "state", "P"], lines, len(self._answer.entries))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from einpgm.arrays import Array, concrete, is_jax, namespace
+from einpgm.errors import QueryError, listing
 from einpgm.queries.answer import Answer
 from einpgm.queries.results import ByName
 from einpgm.queries.summaries import checked_summaries, labelled
@@ -16,7 +17,7 @@ _ALL = slice(None)
 
 
 class States(ByName):
-    """A label, or an array of labels, for each target. An impossible row has None."""
+    """A label, or an array of labels, for each target; numbers if it is Gaussian. An impossible row has None or NaN."""
 
     def _shaped(self, rows_first: Array) -> Array:
         raise NotImplementedError
@@ -32,10 +33,16 @@ class States(ByName):
     @property
     def codes(self) -> Array:
         """The state indices, with the targets as the last axis; -1 in an impossible row."""
+        if continuous := [name for name in self if name in self._structure.continuous]:
+            raise QueryError(
+                f"Gaussian variables have no codes: {listing(continuous, 4)}. Read each target by its name."
+            )
         return self._codes(_ALL)
 
     def __getitem__(self, name: str) -> Any:
         k = self._place(name)[0]
+        if name in self._structure.continuous:
+            return self._shaped(self._answer.entries[..., k, :, None])[..., 0]
         return labelled(self._structure.states[self._targets[k]], concrete(self._codes(slice(k, k + 1)))[..., 0])
 
     def _case_table(self) -> Table:

@@ -1,0 +1,88 @@
+"""Kalman filters, and hidden Markov models with Gaussian emissions."""
+
+import numpy as np
+import pytest
+from gaussian_support import check, forward, random_nodes, truth, unrolled, with_gaps
+from support import shared
+
+import einpgm as ep
+
+NILE = ep.state_space(1, 1469.1, 1, 15099, 0, 1e7, states="level", outputs="flow")
+
+
+def test_the_nile():
+    flow = np.genfromtxt(shared("gaussian/nile.csv"), delimiter=",", names=True)["volume"]
+    answers = np.genfromtxt(shared("gaussian/nile_answers.csv"), delimiter=",", names=True)
+    gappy = np.where(np.isin(np.arange(100) // 20, [1, 3]), np.nan, flow)
+    for kind, column, log in ("full", flow, -641.585578), ("gaps", gappy, -389.626978):
+        assert ep.log_evidence(NILE, {"flow": column}) == pytest.approx(log, abs=1e-6)
+        for way, verb in ("filtered", ep.filtering), ("smoothed", ep.marginals):
+            level = verb(NILE, {"flow": column})["level"]
+            assert level.mean == pytest.approx(answers[f"{kind}_{way}_mean"], 1e-10)
+            assert level.variance == pytest.approx(answers[f"{kind}_{way}_var"], 1e-10)
+
+
+def random_matrices(rng, states, outputs, ranks):
+    move = rng.normal(size=(states, states))
+    noise, reading_noise, start = (rng.normal(size=x) for x in zip([states, outputs, states], [*ranks, states]))
+    move *= 0.95 / abs(np.linalg.eigvals(move)).max()
+    return move, noise, rng.normal(size=(outputs, states)), reading_noise, rng.normal(size=states), start
+
+
+@pytest.mark.parametrize("shape", [(3, 2, (3, 2)), (4, 2, (2, 2)), (3, 2, (0, 2)), (3, 3, (3, 1)), (2, 1, (1, 0))])
+def test_state_space_models_agree_with_statsmodels(shape):
+    smoothers = pytest.importorskip("statsmodels.tsa.statespace.kalman_smoother")
+    rng, lengths, (states, outputs, _) = np.random.default_rng(0), [1, 90, 7, 40, 2], shape
+    move, noise, reading, reading_noise, mean, start = random_matrices(rng, *shape)
+    matrices = move, noise @ noise.T, reading, reading_noise @ reading_noise.T, mean, start @ start.T
+    cells = np.where(rng.random((sum(lengths), outputs)) < 0.3, np.nan, rng.normal(size=(sum(lengths), outputs)))
+    model, table = ep.state_space(*matrices), {f"y{k}": column for k, column in enumerate(cells.T)}
+    names = [f"x{k}" for k in range(states)]
+    smoothed, filtered = ep.query(model, names, table, lengths=lengths), ep.filtering(model, table, lengths=lengths)
+    for k, rows in enumerate(np.split(np.arange(len(cells)), np.cumsum(lengths)[:-1])):
+        peer = smoothers.KalmanSmoother(outputs, states, states, selection=np.eye(states), tolerance=0)
+        peer.bind(cells[rows])
+        peer["transition"], peer["state_cov"], peer["design"], peer["obs_cov"] = matrices[:4]
+        peer.initialize_known(*matrices[4:])
+        expected = peer.smooth()
+        assert smoothed.log_evidence[k] == pytest.approx(expected.llf, 1e-9, 1e-9)
+        assert smoothed.mean[rows] == pytest.approx(expected.smoothed_state.T, 1e-8, 1e-8)
+        assert smoothed.covariance[rows] == pytest.approx(expected.smoothed_state_cov.T, 1e-8, 1e-8)
+        assert filtered["x1"].mean[rows] == pytest.approx(expected.filtered_state[1], 1e-8, 1e-8)
+        assert filtered["x1"].variance[rows] == pytest.approx(expected.filtered_state_cov[1, 1], 1e-8, 1e-8)
+
+
+def random_dynamic(rng, kind):
+    """The model, and the variables that must be observed at every step for it not to switch."""
+    sizes = {} if kind in ("kalman", "zeros", "scales") else {"d0": 2, "d1": 2} if kind == "hmm" else {"d0": 2}
+    names, kinds = ["g0", "g1", "g2"], {"zeros": {"zeros": 0.4}, "scales": {"spread": 10}}.get(kind, {})
+    past = [] if kind == "hmm" else list(map(ep.previous, names[: 1 if kind == "autoregressive" else 3]))
+    later = random_nodes(rng, sizes, names, list(map(ep.previous, sizes)), past, **kinds)
+    complete = {"autoregressive": ["g0"], "controlled": ["d0"]}.get(kind, [])
+    return ep.DynamicNetwork(random_nodes(rng, sizes, names, **kinds), later), complete
+
+
+@pytest.mark.parametrize("kind", ["kalman", "zeros", "scales", "hmm", "autoregressive", "controlled"])
+@pytest.mark.parametrize("seed", range(3))
+def test_random_models_agree_with_their_unrolling(seed, kind):
+    rng = np.random.default_rng(seed)
+    (model, complete), steps = random_dynamic(rng, kind), 3 if kind == "hmm" else 4
+    case = forward(model.unroll(steps), rng)
+    table = with_gaps([{x: case[f"{x}[{t}]"] for x in model.variables} for t in range(steps)], rng, complete)
+    twice = {name: column[:1] + column for name, column in table.items()}
+    truths = [truth(model.unroll(t + 1), unrolled(table, slice(t + 1))) for t in range(steps)]
+    smoothed, filtered = (verb(model, twice, lengths=[1, steps]) for verb in (ep.marginals, ep.filtering))
+    (pairs,), stream = ep.joints(model, [["g0" if kind == "hmm" else ep.previous("g0"), "g1"]], table), None
+    for t, expected in enumerate(truths):
+        stream = ep.filtering(model, {name: column[t] for name, column in table.items()}, after=stream)
+        for found, row, own in (smoothed, t + 1, truths[-1]), (filtered, t + 1, expected), (stream, 0, expected):
+            check(found, own, row, lambda name, t=t: f"{name}[{t}]")
+        assert stream.log_evidence == pytest.approx(expected.log_evidence, 1e-9, 1e-9)
+        if t:
+            assert pairs.covariance[t] == pytest.approx(truths[-1].moments([f"g0[{t - (kind != 'hmm')}]", f"g1[{t}]"])[1], 1e-7)
+    logs = [truths[0].log_evidence, truths[-1].log_evidence]
+    for found in smoothed.log_evidence, filtered.log_evidence, ep.log_evidence(model, twice, lengths=[1, steps]):
+        assert found == pytest.approx(logs, 1e-9, 1e-9)
+    if not complete:
+        ahead = ep.forecast(model, 2, {name: column[:1] * 2 for name, column in table.items()}, lengths=[1, 1])
+        check(ahead, truth(model.unroll(3), unrolled(table, slice(1))), 3, lambda name: f"{name}[2]")
