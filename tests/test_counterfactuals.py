@@ -128,3 +128,37 @@ def test_the_gradient_with_respect_to_a_leak():
     net = FIRE.with_tables({"fire": ep.NoisyOr("fire", [0, 1], {"spark": 0.8, "heat": 0.4}, leak=leak)})
     ep.counterfactual(net, "fire", {"spark": 1, "heat": 0, "fire": 1}, do={"spark": 0})[1].backward()
     close(leak.grad.item(), 0.8 / 0.82**2)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_linear_gaussian_mechanisms_equal_conditioning_the_noise(seed):
+    rng, names = np.random.default_rng([seed, 8]), list("abcde")
+    weights, means, scales = np.tril(rng.normal(size=(5, 5)), -1), rng.normal(size=5), rng.random(5) + 0.3
+    net = ep.BayesianNetwork(
+        ep.Gaussian(x, means[k], scales[k] ** 2, dict(zip(names, weights[k, :k]))) for k, x in enumerate(names)
+    )
+    rows = np.where(rng.random((4, 5)) < 0.4, np.nan, rng.normal(size=(4, 5)))
+    result = ep.counterfactual(net, ["e", "c"], dict(zip(names, rows.T)), do={"b": 2.0})
+    free = np.arange(5) != 1
+    was, would = np.linalg.inv(np.eye(5) - weights), np.linalg.inv(np.eye(5) - weights * free[:, None])[[4, 2]]
+    for row, mean, covariance in zip(rows, result.mean, result.covariance):
+        seen = ~np.isnan(row)
+        inverse, effect = np.linalg.pinv((was * scales)[seen]), would * scales * free
+        noise = inverse @ (row - was @ means)[seen]
+        expected = (
+            would @ np.where(free, means, 2) + effect @ noise,
+            effect @ (np.eye(5) - inverse @ (was * scales)[seen]) @ effect.T,
+        )
+        np.testing.assert_allclose(mean, expected[0], 1e-8, 1e-8)
+        np.testing.assert_allclose(covariance, expected[1], 1e-8, 1e-8)
+
+
+def test_a_gaussian_keeps_its_standard_score_when_its_switch_changes():
+    dose, well = ep.CPT("dose", [0, 1], [0.5, 0.5]), ep.CPT("well", [0, 1], [[0.5, 0.5], [0.2, 0.8]], ["dose"])
+    net = ep.BayesianNetwork(
+        [dose, well, ep.Gaussian("y", [0, 10], [1, 4], parents=["dose"]), ep.Gaussian("z", [0, 1], 1, parents=["well"])]
+    )
+    result = ep.counterfactual(net, "y", {"dose": 0, "y": 1.5}, do={"dose": 1})
+    np.testing.assert_allclose([result.mean, result.variance], [13, 0], atol=1e-12)
+    with pytest.raises(ep.QueryError, match="'well' has a plain table"):
+        ep.counterfactual(net, "z", {"dose": 0, "z": 1.5}, do={"dose": 1})

@@ -202,11 +202,14 @@ def test_compiled_queries_plan_nothing_more(monkeypatch):
     decide = ep.compile(ep.expected_utility, OIL, decision="drill")
     ask = ep.compile(ep.marginals, OIL, targets="oil")
     again = pickle.loads(pickle.dumps(decide))
+    best, gains = ep.compile(ep.solve, OIL), ep.compile(ep.value_of_information, OIL, decision="drill")
     monkeypatch.setattr("einpgm.runtime.store.prepare", None)
     close(decide(ROWS).values, WORTH)
     close(again({"test": "yes", "result": "closed", "oil": "wet"}).values, [-10, 40])
     close(ask({"test": "no", "drill": "no"}).log_evidence, 0)
     assert decide.plan.cost > 0
+    close(best(ROWS).expected_utility, np.max(WORTH, 1) + np.array([0, 0, 12.5, 0, 2.5, 0]))
+    assert dict(gains({"test": "no"})) == pytest.approx({"oil": 35, "result": 0}) and "oil" not in gains({"oil": "dry"})
     with pytest.raises(ep.QueryError, match="'test' is a decision"):
         ask()
     with pytest.raises(ep.QueryError, match="settled by compile"):
@@ -360,7 +363,7 @@ def test_gradients_in_jax(x64):
     jax = pytest.importorskip("jax")
     check_gradients(jax.jit(jax.grad(total))(OIL).tables)
     codes = ep.encode(OIL, {"test": ["yes", None], "result": ["closed", "closed"]})
-    close(jax.jit(lambda x: ep.expected_utility(OIL, "drill", x).values)(codes), [WORTH[0], [np.nan, np.nan]])
+    close(jax.jit(lambda x: ep.expected_utility(OIL, "drill", x))(codes).values, [WORTH[0], [np.nan, np.nan]])
 
 
 def test_gradients_in_torch():

@@ -8,6 +8,7 @@ import pytest
 from support import close, shared
 
 import einpgm as ep
+from einpgm.cli import main
 
 NET = """net {}
 node sex { states = ("f" "m"); }
@@ -105,3 +106,40 @@ def test_a_damaged_file_opens_or_is_refused(name, tmp_path):
         except ep.FormatError:
             refused += 1
     assert 0 < refused < 150
+
+
+def test_the_command_line(tmp_path, monkeypatch, capfd):
+    pd = pytest.importorskip("pandas")
+
+    def run(line):
+        assert main([*line.split(), "-o", "out.csv"]) == 0
+        return pd.read_csv("out.csv")
+
+    monkeypatch.chdir(tmp_path)
+    ep.write(BODY, "m.json")
+    (tmp_path / "rows.csv").write_text("sex,E2\nf,60\n,71.5\nm,NA\n")
+    rows = {"sex": ["f", None, "m"], "E2": [60, 71.5, np.nan]}
+    expected, found = ep.marginals(BODY, rows), run("marginals m.json rows.csv -s mode")
+    close(found["mean(height)"], expected["height"].mean)
+    close(found["variance(E2)"], [0, 0, 40 + 0.64 * 49])
+    assert list(found["mode(sex)"]) == list(run("map m.json rows.csv")["MAP(sex)"]) == ["f", "m", "m"]
+    close(run("partition m.json rows.csv")["log_partition"], expected.log_evidence)
+    drawn = run("sample m.json rows.csv -n 2 --seed 0 -e height=180")
+    assert list(drawn["draw"]) == [1, 2] * 3 and list(drawn["sample(E2)"][:4]) == [60, 60, 71.5, 71.5]
+    assert set(drawn["sample(height)"]) == {180} and list(run("sample m.json -n 3")) == ["sex", "height", "E2"]
+    (tmp_path / "rows.csv").write_text("sex,E2\nf,60\nm,heavy\n")
+    for line, message in (
+        ("marginals m.json rows.csv", "In row 2, the column 'E2'"),
+        ("marginals m.json --uai", "Gaussian"),
+        ("explain m.json", "Gaussian"),
+    ):
+        assert main(line.split()) == 1 and message in capfd.readouterr().err
+    close(run("marginals m.json rows.csv --unknown missing")["mean(E2)"], [60, 66])
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert main(["marginals", "m.json", "-e", "sex=m"]) == 0 and re.search(r"mean\(E2\) +66\n", capfd.readouterr().out)
+
+
+def test_a_picture_shows_means_and_deviations():
+    pytest.importorskip("matplotlib")
+    assert all(text in ep.draw(BODY, {"sex": "f"}).to_svg() for text in (">170 ± 7<", ">100%<"))
+    assert ">= 180.5<" in ep.draw(BODY, {"height": 180.5}, posteriors=False).to_svg()

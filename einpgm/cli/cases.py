@@ -13,9 +13,11 @@ from einpgm.cli.inputs import is_table, missing_marks, note, note_title, read_mo
 from einpgm.cli.overwriting import refuse_lossy_rewrite, refuse_overwriting
 from einpgm.errors import EvidenceError, FormatError, listing, suggestion
 from einpgm.evidence import match_columns
+from einpgm.evidence import read_evidence as read_cells
 from einpgm.evidence.unknown import Report, extend
 from einpgm.formats import read_evidence, read_query
 from einpgm.progress import progress
+from einpgm.queries.summaries import labelled
 
 T = TypeVar("T")
 
@@ -29,11 +31,13 @@ class Cases:
             refuse(args, ["spreadsheet"], "to Parquet or UAI output")
         refuse_overwriting(args, "model", "query")
         self.model = read_model(args)
+        if self.model.continuous and (getattr(args, "uai", False) or (args.rows and not is_table(args.rows))):
+            raise FormatError(f"UAI files hold discrete states, but {self.model.continuous[0]!r} is Gaussian.")
         self.targets: list[str] | None = args.target if args.query is None else read_query(args.query, self.model)
         if self.targets == []:
             raise FormatError(f"{args.query}: the query file lists no variables. For all of them, leave out --query.")
         self.findings = findings(args.evidence)
-        ep.encode(self.model, self.findings)  # so that a mistyped name is an error, not an unused column
+        read_cells(self.model._structure, self.findings)  # so that a mistyped name is an error, not an unused column
         self.rows = None
         if not is_table(args.rows):
             refuse(args, ["unknown"], "without a table in ROWS")
@@ -87,7 +91,7 @@ class Cases:
         return self._batch_rows(8 * width + 16 * len(self.columns) or 1)
 
     def each(
-        self, answer: Callable[[ep.Codes], Iterable[T]], size: int, shown: bool = True
+        self, answer: Callable[[Any], Iterable[T]], size: int, shown: bool = True
     ) -> Generator[tuple[int, pa.Table, T]]:
         """For each part of the answer to each batch of `size` rows: the count of rows before, the cells, the part."""
         assert self.rows
@@ -109,10 +113,15 @@ class Cases:
         budget = min(max(2**26, 4096 * row_bytes), 2**28, (self.memory_limit or 2**30) // 4)
         return max(1, min(budget // row_bytes, 2**18))
 
-    def _evidence(self, table: pa.Table, start: int) -> ep.Codes:
+    def _evidence(self, table: pa.Table, start: int) -> ep.Codes | dict[str, Any]:
+        """Checked cells: codes, or columns if some are numbers."""
         table = table.select(list({name: i for i, name in enumerate(self.columns)}.values()))
         for name, state in self.findings.items():
             table = table.append_column(name, pa.repeat(state, table.num_rows))
-        codes = ep.encode(self.model, table, **self.options)
-        extend(self.unknown, codes.unknown, start)
-        return codes
+        cells, names = read_cells(self.model._structure, table, **self.options), self.model.variables
+        extend(self.unknown, dict(cells.origin.unknown), start)
+        columns = [names[v] for v in cells.variables]
+        if not cells.numbers:
+            return ep.Codes(cells.codes, columns)
+        states = {name: labelled(self.model.states[name], codes) for name, codes in zip(columns, cells.codes.T)}
+        return states | {names[v]: numbers for v, numbers in cells.numbers.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from einpgm.arrays import Array
-from einpgm.queries import Assignment, Marginals
+from einpgm.queries import Assignment, Marginals, Moments
 from einpgm.text import table_text
 lazy from einpgm.decisions import ExpectedUtility, Solution
 
@@ -14,12 +14,13 @@ def marginals_text(result: Marginals, summaries: Sequence[str]) -> str:
     lines = [
         [_shown(name) * (k == 0), _shown(state), _probability(p), "#" * round(p * _BAR_WIDTH)]
         for name, part in result.items()
+        if not isinstance(part, Moments)
         for k, (state, p) in enumerate(zip(part.states[name], part.values.tolist()))
     ]
-    text = table_text(["variable", "state", "P", ""], lines)
-    extra = list(result.to_columns(summaries).items())[len(lines) :]
+    text = table_text(["variable", "state", "P", ""], lines) + "\n\n" if lines else ""
+    extra = [(name, x) for name, x in result.to_columns(summaries).items() if not name.startswith("P(")]
     rows = [[_shown(name), _shown(x[0]) if x.dtype == object else x[0]] for name, x in extra]
-    return f"{text}\n\n{table_text(['', ''], rows)}\n"
+    return f"{text}{table_text(['', ''], rows)}\n"
 
 
 def assignment_text(result: Assignment) -> str:

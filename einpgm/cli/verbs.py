@@ -19,6 +19,7 @@ from einpgm.cli.writing import open_bytes
 from einpgm.errors import QueryError
 from einpgm.formats import uai_tasks
 from einpgm.model.decisions import InfluenceDiagram
+from einpgm.queries.request import check_discrete
 from einpgm.queries.summaries import mode
 
 
@@ -43,7 +44,7 @@ def marginals(args: argparse.Namespace) -> None:
         }
         yield Part(columns, result.impossible.tolist())
 
-    width = sum(len(states.get(name, ())) + 2 * len(args.summary) for name in cases.targets or states)
+    width = sum((len(states.get(name, ())) or 2) + 2 * len(args.summary) for name in cases.targets or states)
     score(cases, answer, cases.batch_rows(width), args.output)
 
 
@@ -90,9 +91,9 @@ def sample(args: argparse.Namespace) -> None:
         for first in range(0, args.draws, most):  # if this takes several turns, the batch is one case
             n = min(most, args.draws - first)
             result = ep.sample(cases.model, n, evidence, seed=next(seeds), targets=cases.targets, **options)
-            columns = labels(cases.model, result.variables, result.codes, "sample({})" if cases.rows else "{}")
+            columns = _drawn(cases, result, "sample({})" if cases.rows else "{}")
             if cases.rows:
-                draws = np.tile(np.arange(first + 1, first + n + 1), len(result.codes))
+                draws = np.tile(np.arange(first + 1, first + n + 1), result._shape[0])
                 columns = {"draw": integers(draws), **columns}
             yield Part(columns, () if first else result.impossible.tolist(), n)
 
@@ -130,6 +131,7 @@ def explain(args: argparse.Namespace) -> None:
     if both := [name for name in args.observed if name in args.gappy]:
         raise argparse.ArgumentError(None, f"{both[0]!r} cannot be both --observed and --gappy.")
     cases = Cases(args)
+    check_discrete(cases.model, "explain")
 
     batches: Iterable[ep.Codes] = [ep.encode(cases.model, cases.findings)]
     if cases.rows:
@@ -151,6 +153,16 @@ def explain(args: argparse.Namespace) -> None:
     )
     _write(f"{plan}\n", None)
     cases.note_what_is_left_out()
+
+
+def _drawn(cases: Cases, result: ep.Samples, heading: str) -> dict[str, pa.Array]:
+    columns: dict[str, pa.Array] = {}
+    for k, name in enumerate(result):
+        if cases.model.states[name]:
+            columns |= labels(cases.model, [name], result._codes(slice(k, k + 1)), heading)
+        else:
+            columns[heading.format(name)] = numbers(np.ravel(result[name]))
+    return columns
 
 
 def _modes(cases: Cases, part: ep.Distribution) -> pa.Array:

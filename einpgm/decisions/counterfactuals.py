@@ -15,10 +15,12 @@ from einpgm.model import BayesianNetwork
 from einpgm.queries.answer import Answer
 from einpgm.queries.compiling import compilable
 from einpgm.queries.dispatch import answer, check_possible
+from einpgm.queries.mixed import posteriors as mixed
+from einpgm.queries.mixed.rows import Asked
 from einpgm.queries.partitions import by_partition, is_partitioned
-from einpgm.queries.request import Names, Options, backend_for, positions, request_of
-from einpgm.queries.results import Distribution
-from einpgm.runtime.request import Request
+from einpgm.queries.request import Names, Options, any_request, backend_for, check_discrete, positions
+from einpgm.queries.results import Distribution, posterior_of
+from einpgm.queries.verbs import joints
 lazy from einpgm.analysis import intervene
 
 
@@ -37,17 +39,19 @@ def counterfactual(
         raise QueryError("counterfactual needs at least one target.")
     if is_partitioned(evidence):
         return by_partition(counterfactual, net, evidence, options, targets=net._names(asked), do=do)
-    request = request_of(net, evidence, "joint", (), options)
-    twin = _twin(net, do, asked, frozenset(request.question.evidence))
+    if "_compiled" in options:
+        check_discrete(net, "A compiled counterfactual")
+    request = any_request(net, evidence, "joint", (), options)
+    twin = _twin(net, do, asked, frozenset([*request.question.evidence, *request.evidence.numbers]))
     network = twin.network
     request = replace(request, structure=network._structure, model=network._factorised(), stated=network)
-    if foreign := request.foreign_arrays:
+    if foreign := request.foreign_arrays + request.evidence.foreign_numbers:
         request.backend = backend_for(foreign, options.get("backend", "auto"))
-    _check_determined(net, twin, request)
+    _check_determined(net, twin, Asked(request, options))
     asked = positions(network._structure, net._names(asked), "targets")
-    result = _joint(request, asked)
+    result = _joint(Asked(request, options), asked)
     check_possible(result.log_partition, request.evidence.rows)
-    return Distribution(result, asked, 0)
+    return posterior_of(result, asked, 0)
 
 
 def _twin(net: BayesianNetwork, do: Mapping[str, Any], asked: tuple[int, ...], observed: frozenset[int]) -> Twin:
@@ -62,19 +66,22 @@ def _twin(net: BayesianNetwork, do: Mapping[str, Any], asked: tuple[int, ...], o
     return kept.get(key) or kept.put(key, twin_of(net, forced, set_by_force, asked, observed))
 
 
-def _joint(request: Request, targets: tuple[int, ...]) -> Answer:
+def _joint(given: Asked, targets: tuple[int, ...]) -> Answer:
+    if (request := given.request).structure.gaussians:
+        return mixed.joints(joints, given, [targets])
     question = request.question._replace(targets=targets)
     if not {*targets}.isdisjoint(question.evidence):  # a target that the intervention leaves as it was
         question = question._replace(kind="joints", targets=tuple(sorted(targets)), groups=(targets,))
     return answer(replace(request, question=question))
 
 
-def _check_determined(net: BayesianNetwork, twin: Twin, request: Request) -> None:
+def _check_determined(net: BayesianNetwork, twin: Twin, given: Asked) -> None:
+    request = given.request
     for v, doubt in twin.doubts.items():
         told = informative(request.evidence, descendants(net._structure, [v])).values()
         rows = np.any(np.broadcast_arrays(False, *(True if is_traced(x) else concrete(x) for x in told)), 0)
-        if doubt is not None and not is_traced(logs := _joint(request, (doubt,)).log_entries(slice(1, 2))):
-            rows = rows & (concrete(logs)[0] > -np.inf)
+        if doubt is not None and not is_traced(logs := _joint(given, (doubt,)).log_entries(slice(0, 2))):
+            rows = rows & (concrete(logs)[1] > -np.inf)
         if request.rows and len(bad := np.flatnonzero(rows)):
             where = "" if request.evidence.rows is None else f" (first in row {bad[0]})"
             raise QueryError(

@@ -93,8 +93,9 @@ class Expectation:
         scopes = [self._placed(whole.scopes[v] if v in self.needs.tables else [v]) for v in self._place]
         for sign, k in enumerate(self._uncertain, count):
             scopes.append((*self._placed(self.scopes[k]), sign) if k < len(self.utilities) else (sign,))
-        # The payoffs' numbers tell one step's structure from another's, whose tables may differ.
-        names = (*(whole.variables[v] for v in self._place), *(f"payoff {k}" for k in self._uncertain))
+        # A compiled query knows a network by its structure, so the names must say which tables it has.
+        own = (whole.variables[v] + " (given)" * (v not in self.needs.tables) for v in self._place)
+        names = (*own, *(f"payoff {k}" for k in self._uncertain))
         states = (*(whole.states[v] for v in self._place), *(_SIGNS for _ in self._uncertain))
         return Structure(names, states, tuple(scopes), True)
 

@@ -92,9 +92,9 @@ def problem_of(diagram: InfluenceDiagram, given: Any, options: Options, asked: s
     whole = replace(request, model=cast(Network, diagram))  # so that the utilities count among the arrays
     backend = backend_for(foreign, chosen) if (foreign := whole.foreign_arrays) else chosen
     problem = Problem(diagram, request, chosen)
-    if backend == "torch" or (foreign and backend in FRAMEWORKS):
+    if backend in FRAMEWORKS:
         xp, dtype = framework_of(backend).numbers_of(whole)
-        problem = replace(problem, xp=xp, dtype=dtype)
+        problem = replace(problem, xp=xp if foreign or backend == "torch" else np, dtype=dtype)
     elif foreign:
         diagram = diagram._replaced(diagram._concrete_tables()) if diagram._foreign_tables else diagram
         evidence.codes = concrete(evidence.codes)

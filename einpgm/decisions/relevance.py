@@ -56,6 +56,7 @@ def informative(evidence: Evidence, among: set[int]) -> dict[int, Array]:
     """For each of these variables that has evidence, the rows in which that says something."""
     codes = evidence.codes if is_traced(evidence.codes) else concrete(evidence.codes)
     found = {v: codes[:, k] >= 0 for k, v in enumerate(evidence.variables) if v in among}
+    found |= {v: x == x for v, x in evidence.numbers.items() if v in among}
     for site, x in *evidence.weights.items(), *evidence.log_weights.items():
         for v in among.intersection(site.scope):
             rows = np.ones(1, bool) if is_traced(x) else (concrete(x) != concrete(x)[:, :1]).any(1)

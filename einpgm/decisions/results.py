@@ -1,7 +1,9 @@
 """Policies, and what choices and observations are worth."""
 
+import sys
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property
 from itertools import compress, islice, product
 from types import MappingProxyType
 from typing import Any
@@ -125,7 +127,7 @@ class ExpectedUtility(Worth):
         [(name, options)] = self.states.items()
         if (code := code_of(option, options)) < 0:
             raise UnknownKey(f"{option!r} is not one of the options of {name!r}: {listing(options, 40)}.")
-        return self._view(self._answer.entries[code])
+        return self._view(self._answer.entries[..., code, :])
 
     def __iter__(self) -> Iterator[Any]:
         raise TypeError("Expected utilities are read by label. To iterate, use their .values or their .states.")
@@ -156,7 +158,7 @@ class Gains(Worth, Mapping[str, Array]):
     def __getitem__(self, name: str) -> Array:
         if name not in self.variables:
             raise UnknownKey(f"{name!r} is not among the unobserved candidates.{suggestion(name, self.variables)}")
-        return self._view(self._answer.entries[self.variables.index(name)])
+        return self._view(self._answer.entries[..., self.variables.index(name), :])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.variables)
@@ -169,3 +171,15 @@ class Gains(Worth, Mapping[str, Array]):
 
     def _case_table(self) -> Table:
         return Table(["variable", "gain"], [[x, concrete(gain)] for x, gain in islice(self.items(), SHOWN)], len(self))
+
+
+@cache
+def register_pytrees() -> None:
+    """So that `jit` and `vmap` can return these results."""
+    for kind in ExpectedUtility, Gains:
+        with suppress(ValueError):  # another thread came first
+            sys.modules["jax"].tree_util.register_pytree_node(
+                kind,
+                lambda x: ((x._answer,), (type(x), x._targets)),
+                lambda static, parts: static[0](parts[0], static[1]),
+            )

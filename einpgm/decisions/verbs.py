@@ -1,14 +1,15 @@
 """The verbs of influence diagrams. Each takes one case or a table of them, and the keywords in `Options`."""
 
+from itertools import compress
 from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from einpgm.arrays import concrete, is_traced, with_usual_promotion
+from einpgm.arrays import concrete, is_jax, is_traced, with_usual_promotion
 from einpgm.decisions.induction import Choice, Outcome, Schedule, induced, schedule_of
 from einpgm.decisions.problem import Problem, check_diagram, position_of, problem_of
 from einpgm.decisions.relevance import descendants
-from einpgm.decisions.results import ExpectedUtility, Gains, Solution
+from einpgm.decisions.results import ExpectedUtility, Gains, Solution, register_pytrees
 from einpgm.decisions.updating import updated
 from einpgm.errors import EvidenceError, QueryError
 from einpgm.model.decisions import InfluenceDiagram
@@ -20,6 +21,7 @@ from einpgm.queries.request import Names, Options, positions
 from einpgm.runtime.limits import check_result_fits
 
 
+@compilable
 def solve(
     diagram: InfluenceDiagram,
     evidence: Any = None,
@@ -34,6 +36,8 @@ def solve(
     check_diagram("solve", diagram)
     if memory not in ("perfect", "limited"):
         raise QueryError(f"memory is 'perfect' or 'limited'; got {memory!r:.80}.")
+    if memory == "limited" and "_compiled" in options:
+        raise QueryError("With memory='limited', solve cannot be compiled, since its tables change as it searches.")
     if is_partitioned(evidence):
         return by_partition(solve, diagram, evidence, options, memory=memory)
     problem = problem_of(diagram, evidence, options)
@@ -63,6 +67,7 @@ def expected_utility(
     return ExpectedUtility(_answer(problem, outcome, outcome.values), problem.pattern.asked)
 
 
+@compilable
 def value_of_information(
     diagram: InfluenceDiagram,
     decision: str,
@@ -86,7 +91,8 @@ def value_of_information(
         )
     asked = _candidates(diagram, d, candidates)
     if candidates is None and problem.request.evidence.rows is None:
-        asked = [v for v in asked if v not in problem.pattern.fixed]
+        observed = set(compress(problem.request.evidence.variables, problem.request.evidence.complete))
+        asked = [v for v in asked if v not in observed]
     schedule = schedule_of(problem)
     outcome = induced(problem, schedule)
     check_possible(outcome.log_partition, problem.request.evidence.rows)
@@ -124,4 +130,6 @@ def _gain(problem: Problem, schedule: Schedule, outcome: Outcome, informed: Sche
 
 
 def _answer(problem: Problem, outcome: Outcome, entries: Any) -> Answer:
+    if is_jax(entries):
+        register_pytrees()
     return Answer(labels_of(problem.request), outcome.log_partition, entries)

@@ -65,6 +65,13 @@ def variable(title: str, note: str, bars: Sequence[tuple[str, float]], colours: 
     return Box(width, height, [*shapes, _rounded(width, height, radius, "none", colours.border, colours.thickness)])
 
 
+def gaussian(title: str, note: str, colours: Colours) -> Box:
+    """With the double border that marks a continuous variable."""
+    inner = variable(title, note, [], colours)
+    w, h = inner.width + 6, inner.height + 6
+    return Box(w, h, [_rounded(w, h, 8, "white", colours.border), *(moved(shape, 3, 3) for shape in inner.shapes)])
+
+
 def utility(title: str, note: str) -> Box:
     """A diamond, cut flat above and below to hold its text."""
     inner = variable(title, note, [], UTILITY)

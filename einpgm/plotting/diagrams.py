@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import networkx as nx
 import numpy as np
 
-from einpgm.analysis.case import Case, check_network
+from einpgm.analysis.case import check_network
 from einpgm.arrays import concrete
 from einpgm.decisions import solve
 from einpgm.errors import QueryError, TooLargeError
@@ -16,6 +16,7 @@ from einpgm.graph import junction_tree, to_networkx
 from einpgm.model import Model, Network
 from einpgm.model.decisions import InfluenceDiagram
 from einpgm.plotting import boxes, fonts
+from einpgm.plotting.findings import Findings, findings_of
 from einpgm.plotting.layout import arranged, check_size
 from einpgm.plotting.picture import Picture
 from einpgm.queries import joints, marginals
@@ -51,10 +52,10 @@ def draw(
     graph = nx.convert_node_labels_to_integers(graph)
     check_size(len(graph), "variables")
     check_size(graph.number_of_edges(), "edges")
-    case = Case("draw", network, evidence, options)
+    case = findings_of(network, evidence, options)
     try:
-        shown = solve(diagram, case.codes, **case.options).network if diagram and posteriors else case.model
-        result = marginals(shown, case.codes, **case.options) if posteriors else None
+        shown = solve(diagram, case.observed, **case.options).network if diagram and posteriors else network
+        result = marginals(shown, case.observed, **case.options) if posteriors else None
         worth = _worth(diagram, shown, case) if diagram and posteriors else {}
     except TooLargeError as error:
         raise TooLargeError(f"{error} To draw only the structure, pass posteriors=False.") from None
@@ -62,11 +63,16 @@ def draw(
     def box(name: str, title: str) -> boxes.Box:
         if name not in model.states:
             return boxes.utility(title, f"{worth[name]:.6g}" if worth else "")
+        if name in model.continuous:
+            if name in case.observed:
+                return boxes.gaussian(title, f"= {case.observed[name]:.6g}", boxes.OBSERVED)
+            moments = () if result is None else (result[name].mean, result[name].variance ** 0.5)
+            return boxes.gaussian(title, " ± ".join(f"{float(concrete(x)):.4g}" for x in moments), boxes.UNOBSERVED)
         states, is_decision = model.states[name], diagram is not None and name in diagram.decisions
         bars = [] if result is None else boxes.bars_of(states, np.asarray(result[name], np.float64), max_states)
         note, colours = "", boxes.DECISION if is_decision else boxes.UNOBSERVED
         if name in case.observed:
-            note, colours = "" if bars else f"= {states[case.observed[name]]}", boxes.OBSERVED
+            note, colours = "" if bars else f"= {case.observed[name]}", boxes.OBSERVED
         elif name in case.weighted:
             note, colours = "(uncertain finding)", boxes.WEIGHTED
         return boxes.variable(title, note, bars, colours, 0 if is_decision else 13 if diagram else 5)
@@ -76,10 +82,10 @@ def draw(
     return _picture(list(map(box, titles, titles.values())), edges, graph.is_directed(), 40 if posteriors else 34)
 
 
-def _worth(diagram: InfluenceDiagram, solved: Network, case: Case) -> dict[str, float]:
+def _worth(diagram: InfluenceDiagram, solved: Network, case: Findings) -> dict[str, float]:
     """The expectation of each utility."""
     utilities = diagram.utilities.values()
-    found = joints(solved, [x.parents for x in utilities], case.codes, **case.options)
+    found = joints(solved, [x.parents for x in utilities], case.observed, **case.options)
     return {x.name: float((np.asarray(p) * concrete(x.table)).sum()) for x, p in zip(utilities, found)}
 
 
