@@ -79,10 +79,127 @@ def test_random_models_agree_with_their_unrolling(seed, kind):
             check(found, own, row, lambda name, t=t: f"{name}[{t}]")
         assert stream.log_evidence == pytest.approx(expected.log_evidence, 1e-9, 1e-9)
         if t:
-            assert pairs.covariance[t] == pytest.approx(truths[-1].moments([f"g0[{t - (kind != 'hmm')}]", f"g1[{t}]"])[1], 1e-7)
+            assert pairs.covariance[t] == pytest.approx(
+                truths[-1].moments([f"g0[{t - (kind != 'hmm')}]", f"g1[{t}]"])[1], 1e-7
+            )
     logs = [truths[0].log_evidence, truths[-1].log_evidence]
     for found in smoothed.log_evidence, filtered.log_evidence, ep.log_evidence(model, twice, lengths=[1, steps]):
         assert found == pytest.approx(logs, 1e-9, 1e-9)
     if not complete:
         ahead = ep.forecast(model, 2, {name: column[:1] * 2 for name, column in table.items()}, lengths=[1, 1])
         check(ahead, truth(model.unroll(3), unrolled(table, slice(1))), 3, lambda name: f"{name}[2]")
+
+
+def hmm(**later):
+    emission = ep.Gaussian("y", [0, 3], [1, 2], parents=["z"])
+    first, move = (
+        ep.CPT("z", ["a", "b"], [0.6, 0.4]),
+        ep.CPT("z", ["a", "b"], [[0.9, 0.1], [0.3, 0.7]], [ep.previous("z")]),
+    )
+    return ep.DynamicNetwork([first, emission], [move, ep.Gaussian("y", [0, 3], [1, 2], parents=["z"], **later)])
+
+
+def test_a_hidden_markov_model_agrees_with_hmmlearn():
+    peer = pytest.importorskip("hmmlearn.hmm").GaussianHMM(2)
+    peer.startprob_, peer.transmat_, peer.means_, peer.covars_ = (
+        [0.6, 0.4],
+        [[0.9, 0.1], [0.3, 0.7]],
+        np.c_[[0, 3]],
+        [[1], [2]],
+    )
+    y, lengths = peer.sample(300, random_state=0)[0], [200, 1, 99]
+    found, best = (verb(hmm(), {"y": y[:, 0]}, lengths=lengths) for verb in (ep.marginals, ep.map_query))
+    assert found["z"].values == pytest.approx(peer.predict_proba(y, lengths), abs=1e-10)
+    assert found.log_evidence.sum() == pytest.approx(peer.score(y, lengths))
+    score, path = peer.decode(y, lengths)
+    assert best.codes[:, 0].tolist() == path.tolist() and best.log_score.sum() == pytest.approx(score)
+
+
+def test_a_switching_filter_is_refused_by_name():
+    model = hmm(weights={ep.previous("y"): 0.5})
+    for verb in ep.marginals, ep.filtering, ep.log_evidence, ep.map_query:
+        with pytest.raises(ep.QueryError, match=r"switching Kalman filter: 'y'.*'z'"):
+            verb(model, {"y": [1, None, 2]})
+    assert ep.sample(model, 1, {"y": [1, 0, 2]})["y"].ravel().tolist() == [1, 0, 2]
+
+
+def test_a_vague_start_with_gaps():
+    model = ep.state_space([[1, 1], [0, 1]], [0, 1], [1, 0], 1, 0, 1e12)
+    table = {"y0": [None, 3.0, None, None, 8.0, 9.5]}
+    expected, smoothed, stream = truth(model.unroll(6), unrolled(table)), ep.marginals(model, table), None
+    for t, cell in enumerate(table["y0"]):
+        check(smoothed, expected, t, lambda name, t=t: f"{name}[{t}]")
+        stream = ep.filtering(model, {"y0": cell}, after=stream)
+    check(stream, expected, 0, lambda name: f"{name}[5]")
+    with pytest.raises(ep.QueryError, match="rounding would decide"):
+        ep.marginals(ep.state_space([[1, 1], [0, 1]], [0, 1], [1, 0], 1, 0, 1e17), table)
+
+
+def test_a_constant_that_is_read_exactly():
+    model = ep.state_space(1, 0, 0.3, 0, 0, 7)
+    found = ep.marginals(model, {"y0": [None, 0.6, 0.6, None]})["x0"]
+    assert found.mean == pytest.approx([2] * 4) and not found.variance.any()
+    assert ep.log_evidence(model, {"y0": [0.6, 0.6, 0.6, 0.7]}, lengths=[2, 2]).tolist() == [
+        pytest.approx(ep.log_evidence(model, {"y0": 0.6})),
+        -np.inf,
+    ]
+
+
+@pytest.mark.parametrize("model", [NILE.renamed({"flow": "y"}), hmm()])
+def test_padded_batches_streams_and_compile(model):
+    padded, lengths, name = np.random.default_rng(0).normal(size=(3, 5)), [5, 2, 4], model.variables[0]
+    is_live = np.arange(5) < np.c_[lengths]
+    padded[~is_live] = np.inf
+    table = {"y": padded[is_live], "id": np.repeat(["p", "q", "r"], lengths)}
+
+    def numbers(result):
+        return result[name].mean if name == "level" else result[name].log_values[..., 0]
+
+    for verb in ep.marginals, ep.filtering:
+        expected, found = verb(model, table, sequence="id"), verb(model, {"y": padded}, lengths=lengths)
+        assert numbers(found)[is_live] == pytest.approx(numbers(expected)) and not found.stacked[~is_live].any()
+        assert found.log_evidence == pytest.approx(expected.log_evidence)
+        assert numbers(ep.compile(verb, model)(table, sequence="id")) == pytest.approx(numbers(expected))
+    ahead = ep.forecast(model, 2, {"y": padded}, lengths=lengths)
+    assert numbers(ahead).ravel() == pytest.approx(numbers(ep.forecast(model, 2, table, sequence="id")))
+    later = ep.filtering(model, {"y": [np.nan] * 3, "id": ["r", "p", "q"]}, sequence="id", after=expected)
+    assert numbers(later) == pytest.approx(numbers(ahead)[[2, 0, 1], 0])
+    assert later.log_evidence == pytest.approx(expected.log_evidence[[2, 0, 1]])
+    assert np.array_equal(
+        ep.sample(model, 2, {"y": padded}, lengths=lengths)["y"][is_live], table["y"].repeat(2).reshape(-1, 2)
+    )
+
+
+def test_draws_of_whole_sequences():
+    table = {"flow": [1100, None, None, 900, 1000]}
+    draws = ep.sample(NILE, 20_000, table, lengths=[4, 1], seed=0)["level"]
+    pairs = ep.query(NILE, [ep.previous("level"), "level"], table, lengths=[4, 1])
+    assert draws.mean(1) == pytest.approx(pairs.mean[:, 1], abs=4)
+    assert np.cov(draws[1:3]) == pytest.approx(pairs.covariance[2], 0.05)
+    assert np.isnan(pairs.mean[[0, 4], 0]).all()
+
+
+@pytest.mark.parametrize(
+    ("position", "matrix", "message"),
+    [
+        (1, [[1, 2], [2, 1]], "negative variance"),
+        (1, [[0, 1], [1, 1]], "negative variance"),
+        (5, [[1, 0.5], [0, 1]], "symmetric"),
+        (2, [[1, 0, 0]], r"observation has shape \(1, 3\)"),
+        (4, [0, np.nan], "not finite"),
+    ],
+)
+def test_bad_matrices(position, matrix, message):
+    matrices = [np.eye(2), 1, [1, 0], 1, 0, 1]
+    matrices[position] = matrix
+    with pytest.raises(ep.ModelError, match=message):
+        ep.state_space(*matrices)
+
+
+def test_matrices_are_read_by_label():
+    pd, names = pytest.importorskip("pandas"), ["position", "speed"]
+    move = pd.DataFrame([[1, 1], [0, 0.9]], names, names).iloc[::-1]
+    labelled = ep.state_space(
+        move, {"speed": 2, "position": 1}, [1, 0], 1, {"speed": 5, "position": 0}, 1, states=names
+    )
+    assert labelled == ep.state_space([[1, 1], [0, 0.9]], [1, 2], [1, 0], 1, [0, 5], 1, states=names)

@@ -10,7 +10,7 @@ from einpgm.errors import EvidenceError, QueryError, listing
 from einpgm.evidence import Codes
 from einpgm.evidence.placing import state_codes
 from einpgm.model import Network
-from einpgm.queries.request import Options, positions, request_of
+from einpgm.queries.request import Options, check_discrete, positions, request_of
 
 _FOR_READING = ("ignore", "missing", "unknown", "likelihoods", "log_likelihoods")
 MOST_HELD = 1 << 23  # numbers, in one batch
@@ -32,6 +32,7 @@ class Cases:
 
     def __init__(self, verb: str, model: Network, evidence: Any, options: Options) -> None:
         check_network(model)
+        check_discrete(model, verb)
         request = request_of(model, evidence, "joint", (), options)
         if any(map(is_traced, request.foreign_arrays)):
             raise QueryError(f"{verb} needs concrete numbers, so it cannot run under jit, grad or vmap.")

@@ -10,7 +10,7 @@ from einpgm.errors import suggestion
 from einpgm.model import Network
 from einpgm.queries import Distribution, log_evidence, marginals, query
 from einpgm.queries.partitions import by_partition, is_partitioned
-from einpgm.queries.request import Options
+from einpgm.queries.request import Options, check_discrete
 from einpgm.queries.results import Result, UnknownKey
 from einpgm.text import Table
 
@@ -54,6 +54,7 @@ def impact(model: Network, target: Mapping[str, Any], evidence: Any = None, **op
     if is_partitioned(evidence):
         return by_partition(impact, model, evidence, options, target=target)
     check_network(model)
+    check_discrete(model, "impact")
     name, inside = event_of(model, target)
     full = query(model, name, evidence, **options)
     cases = Cases("impact", model, evidence, options)

@@ -6,7 +6,8 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from einpgm.analysis.refilling import with_cells, with_columns
+from einpgm.analysis.refilling import with_cells, with_columns, with_numbers
+from einpgm.arrays import concrete
 from einpgm.errors import EvidenceError, QueryError
 from einpgm.evidence import Codes, match_columns
 from einpgm.evidence.rasters import is_raster
@@ -14,9 +15,10 @@ from einpgm.labels.cells import Label, label_of, number_in
 from einpgm.labels.frames import Column, Frame, columns_of, factorise, is_frame, numbers_of
 from einpgm.model import Intervals, Model, Network
 from einpgm.model.intervals import intervals_in
-from einpgm.queries import log_evidence, map_query, marginals, sample
+from einpgm.queries import Marginals, log_evidence, map_query, marginals, sample
 from einpgm.queries.partitions import is_partitioned
-from einpgm.queries.request import Options, request_of
+from einpgm.queries.request import Options, any_request
+from einpgm.runtime.request import Request
 
 
 def impute(
@@ -31,6 +33,7 @@ def impute(
 
     method: "mode" gives each gap its most probable state, given the rest of its row; if those states cannot occur
         together, the row's most probable explanation. "sample" draws the gaps of a row jointly, from `seed`.
+        For a Gaussian variable, "mode" gives the posterior mean.
     """
     if method not in ("mode", "sample") or (seed is not None and method == "mode"):
         raise QueryError(f"method is 'mode', or 'sample' with any seed=; got {method!r} and seed={seed!r}.")
@@ -43,7 +46,7 @@ def impute(
         return table.map_partitions(lambda part: impute(model, part, **options), meta=meta, enforce_metadata=False)
     if not (isinstance(table, Mapping | Codes) or is_frame(table)):
         raise EvidenceError(f"impute takes a data frame, a dict or einpgm.Codes; got {type(table).__name__}.")
-    request = request_of(model, table, "joint", (), options)
+    request = any_request(model, table, "joint", (), options)
     if request.chain and request.chain.steps:
         raise EvidenceError("impute takes a row for each step. For a padded batch, use map_query or sample.")
     for key, odd in request.evidence.origin.unknown:
@@ -51,10 +54,15 @@ def impute(
     variables, names = request.evidence.variables, [model.variables[v] for v in request.evidence.variables]
     given = np.broadcast_to(np.asarray(request.evidence.codes), (request.rows, len(names)))
     if method == "sample":
-        drawn = np.asarray(sample(model, 1, table, seed=seed, **options).codes)
-        filled = drawn.reshape(request.rows, len(model.variables))[:, variables]
+        drawn = concrete(sample(model, 1, table, seed=seed, **options)._answer.entries)
+        filled, numbers = (
+            np.fmax(drawn[variables].T, -1).astype(np.intp),
+            {v: drawn[v] for v in request.evidence.numbers},
+        )
     else:
-        filled = _modes(model, table, names, request.chain.lengths if request.chain else None, options)
+        posteriors = marginals(model, table, **options)
+        filled = _modes(model, table, posteriors, names, request, options)
+        numbers = {v: concrete(posteriors[model.variables[v]].mean).reshape(-1) for v in request.evidence.numbers}
     filled = np.where(given < 0, filled, given)  # an impossible row keeps its gaps
     if isinstance(table, Codes):
         array = np.array(table.array)
@@ -65,26 +73,39 @@ def impute(
     keys, changed = {v: key for key, v in match_columns(model._structure, kept).items()}, {}
     for v, old, new in zip(variables, given.T, filled.T):
         if len(rows := np.flatnonzero(old != new)):
-            column = columns[keys[v]]
-            is_cell = isinstance(column, str) or not hasattr(column, "__len__")
-            cells = [column] * request.rows if is_cell else column
+            cells = _cells(columns[keys[v]], request.rows)
             spellings = _spellings(keys[v], cells, old, model._structure.domain(v))
             cells = with_cells(cells, rows, spellings, new[rows])
+            changed[keys[v]] = cells[0] if request.evidence.rows is None else cells
+    for v, new in numbers.items():
+        if len(rows := np.flatnonzero(np.isnan(concrete(request.evidence.numbers[v])) & ~np.isnan(new))):
+            cells = with_numbers(_cells(columns[keys[v]], request.rows), rows, new[rows])
             changed[keys[v]] = cells[0] if request.evidence.rows is None else cells
     return with_columns(table, changed)
 
 
+def _cells(column: Column, rows: int) -> Column:
+    return [column] * rows if isinstance(column, str) or not hasattr(column, "__len__") else column
+
+
 def _modes(
-    model: Model, table: Frame, names: Sequence[str], lengths: np.ndarray | None, options: Options
+    model: Model, table: Frame, posteriors: Marginals, names: Sequence[str], request: Request, options: Options
 ) -> np.ndarray:
     """Codes of shape (rows, names), with -1 in an impossible row."""
-    posteriors = marginals(model, table, **options)
+    if not names:
+        return np.zeros((request.rows, 0), np.intp)
+    lengths = request.chain.lengths if request.chain else None
     values = [np.atleast_2d(posteriors[name].values) for name in names]
     modes = np.array([np.where(np.isnan(p[:, 0]), -1, p.argmax(1)) for p in values]).T
     again: Any = {key: x for key, x in options.items() if key not in ("ignore", "sequence")} | {"lengths": lengths}
-    clashes = np.atleast_1d(log_evidence(model, Codes(modes, names), **again)) == -np.inf
+    filled: Any = Codes(modes, names)
+    if numbers := request.evidence.numbers:  # which may rule states out too, by a variance of zero
+        filled = {name: np.array([*model.states[name], None], object)[codes] for name, codes in zip(names, modes.T)}
+        filled |= {model.variables[v]: x for v, x in numbers.items()}
+    clashes = np.atleast_1d(log_evidence(model, filled, **again)) == -np.inf
     if clashes.any():
-        best = np.atleast_2d(map_query(model, table, **options).codes)[:, list(map(model.variables.index, names))]
+        found = map_query(model, table, **options)
+        best = np.atleast_2d(found.codes)[:, list(map(found.variables.index, names))]
         modes = np.where(clashes.repeat(1 if lengths is None else lengths)[:, None], best, modes)
     return modes
 

@@ -9,13 +9,14 @@ import numpy as np
 from einpgm.errors import ModelError, listing
 from einpgm.labels.cells import code_of
 from einpgm.labels.frames import is_from
-from einpgm.model import BayesianNetwork, Label
+from einpgm.model import BayesianNetwork, Gaussian, Label
 
 
 def intervene(net: BayesianNetwork, settings: Mapping[str, Any]) -> BayesianNetwork:
     """do(settings): a new network in which each variable named has no parents, and is set by force.
 
-    A setting is a state; or a distribution, as a list in the order of the states or labelled with them.
+    A setting is a state; or a distribution, as a list in the order of the states or labelled with them. For a Gaussian
+    variable, it is a number, or an `einpgm.Gaussian` of that name with no parents.
     """
     if not isinstance(net, BayesianNetwork):
         raise ModelError(f"intervene needs a BayesianNetwork, whose edges are causes; got {type(net).__name__}.")
@@ -29,6 +30,8 @@ def intervene(net: BayesianNetwork, settings: Mapping[str, Any]) -> BayesianNetw
 
 
 def _distribution(name: str, states: tuple[Label, ...], given: Any) -> Any:
+    if not states:
+        return given if isinstance(given, Gaussian) else Gaussian(name, given, 0)
     if (
         isinstance(given, Mapping | list | tuple)
         or getattr(given, "shape", None)

@@ -8,7 +8,7 @@ import numpy as np
 
 from einpgm.arrays import Array, is_traced
 from einpgm.errors import ModelError, TooLargeError, listing, suggestion
-from einpgm.model import CPT, BayesianNetwork, Label, MarkovNetwork, Network, Node, NoisyMax
+from einpgm.model import CPT, BayesianNetwork, Gaussian, Label, MarkovNetwork, Network, Node, NoisyMax
 from einpgm.model.gates import Counting, Gate
 
 States = Mapping[str, tuple[Label, ...]]
@@ -31,8 +31,8 @@ def join[N: Network](first: N, second: N, *, prefer: str | Mapping[str, str] | N
     for name in shared:
         if set(first.states[name]) != set(second.states[name]):
             raise ModelError(
-                f"{name!r} has the states {listing(first.states[name])} in the first network,"
-                f" but {listing(second.states[name])} in the second."
+                f"{name!r} has the states {listing(first.states[name]) or 'of a Gaussian'} in the first network,"
+                f" but {listing(second.states[name]) or 'those of a Gaussian'} in the second."
             )
         if len({net.intervals[name] for net in (first, second) if name in net.intervals}) > 1:
             raise ModelError(f"{name!r} has different intervals: {first.intervals[name]} and {second.intervals[name]}.")
@@ -96,7 +96,8 @@ def _side(name: str, first: BayesianNetwork, second: BayesianNetwork, prefer: An
         if set(parents[0]) == set(parents[1]) and _same_table(name, first, second):
             return 0
         for side, other in enumerate([second, first]):
-            if parents[side] and not parents[1 - side] and _close(other.tables[name], 1 / len(other.states[name])):
+            size = len(other.states[name])
+            if size and parents[side] and not parents[1 - side] and _close(other.tables[name], 1 / size):
                 return side
     if set(parents[0]) == set(parents[1]):
         return _settled(name, prefer, "two different tables")
@@ -107,6 +108,11 @@ def _side(name: str, first: BayesianNetwork, second: BayesianNetwork, prefer: An
 def _same_table(name: str, first: BayesianNetwork, second: BayesianNetwork) -> bool:
     ours, theirs = first.cpts[name], second.cpts[name]
     scope = (*theirs.parents, name)
+    if isinstance(ours, Gaussian) and isinstance(theirs, Gaussian):
+        axes = [*map(theirs.parents.index, ours.parents), len(ours.parents)]
+        columns = np.array([0, 1, *(2 + list(theirs.weights).index(v) for v in ours.weights)])
+        table = _reordered(second.tables[name], theirs.parents, second.states, first.states)
+        return _close(first.tables[name], table.transpose(axes)[..., columns])
     if isinstance(ours, Counting) and isinstance(theirs, Counting) and _meaning(ours) == _meaning(theirs):
         return True
     if (

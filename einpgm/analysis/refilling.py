@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from einpgm.labels.frames import Column, Frame, is_from
+from einpgm.labels.frames import Column, Frame, is_from, numbers_of
 
 
 def with_columns(table: Frame, columns: Mapping[Hashable, Column]) -> Frame:
@@ -45,6 +45,22 @@ def with_cells(column: Column, rows: np.ndarray, choices: Sequence[object], pick
     if not isinstance(column, np.ndarray):
         return cells.tolist()
     return cells if column.dtype == object else np.array(cells.tolist())
+
+
+def with_numbers(column: Column, rows: np.ndarray, numbers: np.ndarray) -> Column:
+    """A column of whole numbers becomes one of floats."""
+    if (cells := numbers_of(column)) is None:  # text, or a list
+        return with_cells(column, rows, numbers.tolist(), np.arange(len(rows)))
+    cells = cells.astype(np.float32 if cells.dtype == np.float32 else np.float64)
+    cells[rows] = numbers
+    if is_from(column, "pandas", "Series"):
+        return type(column)(cells, column.index, column.dtype if column.dtype.kind == "f" else None, column.name)
+    if is_from(column, "polars", "Series"):
+        return type(column)(column.name, cells, nan_to_null=True)
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        array = pa.array(cells, from_pandas=True)
+        return array if isinstance(column, pa.Array) else pa.chunked_array([array])
+    return cells
 
 
 def _in_pandas(column: Column, rows: np.ndarray, choices: list[object], picks: np.ndarray) -> Column:

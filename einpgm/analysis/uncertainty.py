@@ -11,7 +11,7 @@ from einpgm.errors import ModelError, QueryError
 from einpgm.model import CPT, BayesianNetwork
 from einpgm.queries import query
 from einpgm.queries.partitions import is_partitioned
-from einpgm.queries.request import Names, Options
+from einpgm.queries.request import Names, Options, check_discrete
 
 
 def credible_interval(
@@ -31,6 +31,7 @@ def credible_interval(
     """
     if not isinstance(net, BayesianNetwork):
         raise QueryError(f"credible_interval needs a BayesianNetwork; got {type(net).__name__}.")
+    check_discrete(net, "credible_interval")
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise QueryError(f"level is a probability between 0 and 1, such as 0.9; got {level!r}.")
     if not all(isinstance(x, Integral) for x in (draws, seed)) or draws < 2 or seed < 0:

@@ -1,6 +1,6 @@
 """The cells of a Gaussian variable, as numbers with NaN for a gap."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -17,6 +17,7 @@ def read_numbers(
 ) -> Array:
     """A cell that is no finite number goes into the `report` if there is one."""
     marks = marks_of(missing)
+    cell: Callable[..., object]
     if is_foreign(column) and kind_of(column) in "iuf":
         numbers = column * 1.0
     else:

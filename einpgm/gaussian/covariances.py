@@ -15,6 +15,9 @@ from einpgm.gaussian.orders import Visit
 from einpgm.gaussian.terms import Density, Moments, Regression
 
 Vector = dict[int, Value]
+# The share of a variance that must be left for 32 digits to resolve it. The smoother loses its digits twice over.
+# Where variances may be zero, so may what is left, and then there is no limit.
+_FILTERED, _SMOOTHED = 2.0**-64, 2.0**-46
 
 
 class Belief:
@@ -26,7 +29,7 @@ class Belief:
             if len(key) == 1:
                 self.vector[key[0]] = x
             else:
-                self.put(*key, x)
+                self.put(key[0], key[1], x)
 
     def __getitem__(self, key: Group) -> Value:
         return self.vector.get(key[0], ZERO) if len(key) == 1 else self.row(key[0]).get(key[1], ZERO)
@@ -59,10 +62,10 @@ def _dot(a: Vector, b: Vector) -> list[tuple[Value, Value]]:
 
 
 class Filter:
-    """One pass over a part's nodes, which remembers how to go back. `exact` has the nodes whose variance may be zero."""
+    """One pass over a part's nodes, which remembers how to go back. The `exact` ones may have no variance."""
 
     def __init__(self, f: Formulas, start: Moments, exact: frozenset[int], has_atoms: bool) -> None:
-        self.f, self.belief, self.exact = f, Belief(start), exact
+        self.f, self.belief, self.exact, self.has_atoms = f, Belief(start), exact, has_atoms
         self.moments: dict[int, Moments] = {}  # by group, once smoothed
         self._back: list[Callable[[Belief], None]] = []
         # A bound on the terms behind each mean, from which to tell a contradiction from rounding.
@@ -82,7 +85,7 @@ class Filter:
                 self.belief.pop(u)
 
     def backward(self, later: Moments) -> Belief:
-        """From what later steps say about the variables that were kept, to all that is said about those at the start."""
+        """From what later steps say about the variables that were kept, to what is said about those at the start."""
         said = Belief(later)
         for step in reversed(self._back):
             step(said)
@@ -93,7 +96,8 @@ class Filter:
         cross = belief.times(f, weights)
         variance = f.sum(node.variance, _dot(weights, cross))
         if len(weights) > 1:
-            f.check(variance, f.sum(node.variance, [(f.times(x, x), belief[u, u]) for u, x in weights.items()]))
+            scale = f.sum(node.variance, [(f.times(x, x), belief[u, u]) for u, x in weights.items()])
+            f.check(variance, scale, _FILTERED * (not self.exact))
         if self._sizes is not None:
             terms = [(f.size(x), f.total([f.size(belief[u,]), self._sizes.get(u, ZERO)])) for u, x in weights.items()]
             self._sizes[v] = f.sum(f.size(node.intercept), terms + [(f.size(a), f.size(b)) for a, b in node.given])
@@ -105,7 +109,8 @@ class Filter:
     def _observe(self, v: int, node: Regression, density: Density) -> None:
         f, belief = self.f, self.belief
         mean, cross = belief.pop(v)
-        variance, error = cross.pop(v), f.minus(node.cell, mean)
+        variance, filled = cross.pop(v), f.select(node.seen, node.cell, mean)
+        error = f.minus(filled, mean)
         taken = f.select(variance, node.seen, ZERO) if v in self.exact else node.seen
         precision = f.inverse(taken, variance)
         pull, gains = f.times(precision, error), {u: f.times(x, precision) for u, x in cross.items()}
@@ -114,7 +119,7 @@ class Filter:
         density.dimensions.append(taken)
         if self._sizes is not None:
             if v in self.exact:
-                allowed = f.times(f.total([self._sizes[v], f.size(node.cell)]), f.shared(0))
+                allowed = f.times(f.total([self._sizes[v], f.size(filled)]), f.shared(0))
                 density.atoms.append(atom := f.minus(node.seen, taken))
                 density.clashes.append(f.select(f.minus(f.size(error), allowed), atom, ZERO))
             for u in cross:  # its mean may be about to cancel
@@ -122,9 +127,9 @@ class Filter:
         for a, b in combinations_with_replacement(cross, 2):
             belief.put(a, b, after := f.sum(before := belief[a, b], (), [(gains[a], cross[b])]))
             if a == b:
-                f.check(after, before)
+                f.check(after, before, _FILTERED * (not self.has_atoms))
                 belief.vector[a] = f.sum(belief[a,], [(cross[a], pull)])
-        belief.vector[v] = f.select(node.seen, node.cell, mean)
+        belief.vector[v] = filled
         for u, x in (cross | {v: variance}).items():
             belief.put(u, v, f.select(taken, ZERO, x))
         self._back.append(partial(self._before_observing, v, taken, precision, pull, gains))
@@ -158,6 +163,6 @@ class Filter:
             found[a,], weighed = f.sum(mean, _dot(cross, said.vector)), said.times(f, cross)
             for b in (b for b in rows if a <= b):
                 found[a, b] = f.sum(cross.get(b, ZERO), (), _dot(rows[b][1], weighed))
-            f.check(found[a, a], cross.get(a, ZERO))
+            f.check(found[a, a], cross.get(a, ZERO), _SMOOTHED * (not self.has_atoms))
             if self.exact:  # what is left of a zero may be negative
                 found[a, a] = f.select(f.minus(ZERO, found[a, a]), ZERO, found[a, a])

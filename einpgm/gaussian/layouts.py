@@ -123,10 +123,6 @@ class Layout:
         return any(part.carried for part in self.parts)
 
     @cached_property
-    def is_exact(self) -> bool:
-        return not self.question.exact.isdisjoint(self.needed)
-
-    @cached_property
     def has_atoms(self) -> bool:
         """Whether an observation may have a probability, in place of a density."""
         return not self.question.exact.isdisjoint(self.question.observed)

@@ -40,16 +40,19 @@ def pattern_of(cliques: Iterable[Group]) -> Pattern | None:
 
 
 def eliminate(f: Formulas, pattern: Pattern, nodes: Mapping[int, Regression], density: Density) -> Moments:
-    """Adds to the density. Returns every mean, and the covariances of neighbours."""
+    """Adds to the density, from nodes with parents first. Returns every mean, and the covariances of neighbours."""
     minus_one, slack = f.constant(-1.0), f.constant(_SLACK)
     products, pulls = defaultdict[Group, list[Term]](list), defaultdict[int, list[Term]](list)
-    errors = {}  # of each node, with zero for what is missing
+    # A gap is filled with its prior mean, and what is solved for is the shift from that.
+    priors, filled, errors = dict[int, Value](), dict[int, Value](), dict[int, Value]()
     for v, node in nodes.items():
+        priors[v] = f.sum(node.intercept, [*node.given, *((x, priors[u]) for u, x in node.weights.items())])
+        filled[v] = f.select(node.seen, node.cell, priors[v])
         f.check(f.select(node.variance, ONE, ZERO), ONE)
         row = node.weights | ({v: minus_one} if v in pattern else {})
         scaled = {u: f.times(weight, f.inverse(node.variance, node.variance)) for u, weight in row.items()}
-        cells = [(weight, nodes[u].cell) for u, weight in node.weights.items()]
-        errors[v] = f.sum(node.cell, (), [(node.intercept, ONE), *node.given, *cells])
+        cells = [(weight, filled[u]) for u, weight in node.weights.items()]
+        errors[v] = f.sum(filled[v], (), [(node.intercept, ONE), *node.given, *cells])
         for a, b in combinations_with_replacement(sorted(row), 2):
             products[a, b].append((scaled[a], row[b]))
         for u in row:
@@ -78,7 +81,7 @@ def eliminate(f: Formulas, pattern: Pattern, nodes: Mapping[int, Regression], de
         density.squares.append((f.times(residual, f.inverse(node.variance, node.variance)), residual))
         density.variances += (ONE, node.variance), (missing.get(v, ZERO), pivots.get(v, ONE))
         density.dimensions.append(node.seen)
-    return {(v,): f.total([means[v], nodes[v].cell]) for v in pattern} | _covariances(f, pattern, inverses, gains)
+    return {(v,): f.total([means[v], filled[v]]) for v in pattern} | _covariances(f, pattern, inverses, gains)
 
 
 def _factorised(

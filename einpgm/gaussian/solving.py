@@ -111,7 +111,10 @@ class Solver:
     def solve(self, model: Directed, rows: Rows, numbers: Numbers, is_wide: bool = False) -> Solution:
         layout, xp, sweep = self.layout, numbers.xp, self.layout.question.sweep
         cells = rows.cells | {k: _shifted(rows, v, xp) for k, v in layout.now.items() if k in layout.known}
-        shared, columns = _shared(model, rows, numbers), self._columns(model, rows, cells, numbers)
+        shared, columns = (
+            _shared(model, rows, numbers)[: layout.shared[None]],
+            self._columns(model, rows, cells, numbers),
+        )
         call, message = Call(self.first if sweep is Sweep.STATIC else self.later, rows.count), {}
         call = call._replace(uses_numba=numbers.backend != "numpy", starts_wide=is_wide)
         if layout.is_carried:
@@ -138,7 +141,7 @@ class Solver:
             if role in ("cell", "noise"):
                 columns.append(cells.get(v, blank) if role == "cell" else rows.noise[v])
                 continue
-            network = _networks(model)[role == "later table"]
+            network = networks_of(model)[role == "later table"]
             switches, table = network._structure.switches(v), numbers.of(network._gaussian_table(v))
             row, sizes = 0, network._structure.sizes
             known = [k for k, u in enumerate(switches) if u in self.layout.known]
@@ -160,21 +163,22 @@ class Solver:
         return [known.get(key, (zeros, zeros))[k] for k in (0, 1) for key in self.layout.message]
 
 
-def _networks(model: Directed) -> list[BayesianNetwork]:
+def networks_of(model: Directed) -> list[BayesianNetwork]:
     return [model.initial, model._step] if isinstance(model, DynamicNetwork) else [model]
 
 
 def zero_variances(model: Directed) -> tuple[frozenset[int], frozenset[int]]:
     """The variables that have one, and those that may have since they are traced."""
-    zero, traced = zip(*(network._zero_variances for network in _networks(model)))
+    zero, traced = zip(*(network._zero_variances for network in networks_of(model)))
     return frozenset().union(*zero), frozenset().union(*traced)
 
 
 def _shared(model: Directed, rows: Rows, numbers: Numbers) -> Array:
+    """As in `Layout.shared`, and then any placeholders for the previous step."""
     given = *rows.cells.values(), *model._foreign_tables
     is_coarse = numbers.dtype.itemsize < 8 or any(x.dtype.itemsize < 8 and "float" in str(x.dtype) for x in given)
     parts = [np.array([_COARSE if is_coarse else _FINE])]
-    for network in _networks(model):  # a step ends with the roots for the one before it, which nothing reads
+    for network in networks_of(model):
         parts += network._gaussian_numbers
     return numbers.xp.concatenate(list(map(numbers.of, parts)))
 

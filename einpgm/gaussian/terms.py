@@ -20,7 +20,7 @@ class Regression(NamedTuple):
     weights: dict[int, Value]  # of the parents that may be missing
     given: list[Term]  # the weight and the cell of each other parent
     seen: Value  # 1 or 0
-    cell: Value  # 0 if it is missing
+    cell: Value  # NaN if it is missing
 
 
 @dataclass
@@ -72,7 +72,7 @@ class Inputs:
             return Regression(intercept, variance, weights, given, ZERO, ZERO)
         cell = self.read(("cell", v))
         seen = ONE if v in layout.known else f.add(Op.IS_NUMBER, (cell,))
-        return Regression(intercept, variance, weights, given, seen, f.select(seen, cell, ZERO))
+        return Regression(intercept, variance, weights, given, seen, cell)
 
 
 def check_work(terms: float, width: int) -> None:

@@ -4,7 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
+from graphlib import TopologicalSorter
 from itertools import chain, product
+from typing import Any
 
 from einpgm.gaussian import precisions
 from einpgm.gaussian.covariances import Filter
@@ -21,10 +23,10 @@ def for_rows(layout: Layout, is_later: bool, tries_precisions: bool) -> Program:
     """Each row is one step that carries nothing."""
     shape = Shape(layout.shared[None], layout.columns[None], 0, layout.weights[None], 0)
     ways, inputs = [Way(partial(_by_covariances, layout, is_later))], Inputs(Formulas(), layout, is_later, False)
-    patterns = [_pattern(part, inputs) for part in layout.parts] if tries_precisions else [None]
+    patterns: list[Any] = [_pattern(part, inputs) for part in layout.parts] if tries_precisions else [None]
     if None not in patterns:
         ways.insert(0, Way(partial(_by_precisions, layout, is_later, patterns)))
-    return Program(shape, tuple(ways), layout.is_exact)
+    return Program(shape, tuple(ways))
 
 
 def for_sequences(layout: Layout) -> Program:
@@ -32,7 +34,7 @@ def for_sequences(layout: Layout) -> Program:
     sweep, size = layout.question.sweep, 2 * len(layout.message)
     reads, writes = size * (sweep is Sweep.CONTINUE), size * (sweep is not Sweep.SMOOTH)
     shape = Shape(layout.shared[None], reads, layout.columns[None], writes, layout.weights[None])
-    return Program(shape, (Way(partial(_along, layout)),), layout.is_exact)
+    return Program(shape, (Way(partial(_along, layout)),))
 
 
 def _groups(part: Part, inputs: Inputs) -> dict[int, Group]:
@@ -52,8 +54,9 @@ def _by_precisions(layout: Layout, is_later: bool, patterns: list[Pattern]) -> F
     f = Formulas()
     step = _Step(Inputs(f, layout, is_later, False))
     for part, pattern in zip(layout.parts, patterns):
+        order = list(TopologicalSorter({v: step.inputs.parents(v) for v in part.nodes}).static_order())
         for k, setting in enumerate(layout.settings(part.switches)):
-            nodes = {v: step.inputs.node(v, setting) for v in part.nodes}
+            nodes = {v: step.inputs.node(v, setting) for v in order}
             moments = precisions.eliminate(f, pattern, nodes, step.densities[part.switches, k])
             step.moments |= {(group, k): moments for group in part.groups}
     step.write_densities()

@@ -8,7 +8,7 @@ from einpgm.errors import QueryError
 from einpgm.graph.junction import junction_tree
 from einpgm.model import Network
 from einpgm.queries import Distribution, explain, joints
-from einpgm.queries.request import Options, positions
+from einpgm.queries.request import Options, check_discrete, positions
 
 
 def calibrate(
@@ -21,6 +21,7 @@ def calibrate(
     """
     if not isinstance(model, Network):
         raise QueryError(f"The first argument must be a model; got {type(model).__name__}.")
+    check_discrete(model, "calibrate")
     if tree is None:
         order = options.pop("order", None)
         if callable(order) or isinstance(order, str):  # an optimiser

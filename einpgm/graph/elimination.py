@@ -10,6 +10,7 @@ from einpgm.graph.chordal import order_without_fill
 from einpgm.graph.views import Graphical, Node, Nodes, moral_graph, nodes_of, size_of
 from einpgm.model import Factor, MarkovNetwork, Network
 from einpgm.queries import explain
+from einpgm.queries.request import check_discrete
 
 
 class EliminationCost(NamedTuple):
@@ -28,7 +29,7 @@ def elimination_order(model: Graphical, first: Nodes | None = None) -> list[Node
     if not order and (perfect := order_without_fill(graph)):
         return perfect
     name = {v: str(v) if isinstance(model, Network) else str(i) for i, v in enumerate(graph)}
-    if not isinstance(model, Network):  # the planner takes a model
+    if not isinstance(model, Network) or model.continuous:  # the planner takes a discrete model
         model = MarkovNetwork(
             {name[v]: range(size_of(graph, v)) for v in graph},
             [Factor([name[v] for v in edge], np.ones([size_of(graph, v) for v in edge])) for edge in graph.edges],
@@ -48,6 +49,7 @@ def triangulate(model: Graphical, order: Nodes | None = None) -> nx.Graph:
 
 def elimination_cost(model: Graphical, order: Nodes | None = None) -> EliminationCost:
     """The cost of eliminating the variables in `order`, which need not be all of them."""
+    check_discrete(model, "elimination_cost")
     graph = moral_graph(model)
     nodes = elimination_order(model) if order is None else nodes_of(graph, order, "order")
     later = later_neighbours(graph, nodes)

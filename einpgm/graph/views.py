@@ -39,8 +39,8 @@ def moral_graph(model: Graphical) -> nx.Graph:
 
 
 def size_of(graph: nx.Graph, node: Node) -> int:
-    """The number of states. A node that does not list them is binary."""
-    return len(graph.nodes[node].get("states", (0, 1)))
+    """The number of states. A node that lists none, such as a Gaussian one, counts as binary."""
+    return len(graph.nodes[node].get("states", ())) or 2
 
 
 def nodes_of(graph: nx.Graph, names: Nodes, role: str) -> list[Node]:

@@ -2,11 +2,12 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from einpgm.arrays import concrete
 from einpgm.errors import ImpossibleEvidenceError, QueryError
 from einpgm.evidence import Codes, read_evidence
 from einpgm.evidence.likelihoods import key_of
@@ -26,6 +27,7 @@ class Chunk:
     weights: np.ndarray | None
     options: Mapping[str, Any]
     observed: frozenset[str]  # the variables that some row says something about
+    numbers: Mapping[str, np.ndarray] = field(default_factory=dict)  # the columns of the Gaussian variables
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -39,8 +41,8 @@ class Chunk:
             total, counts = total + float(logs.sum()), list(map(np.add, counts, more))
         return total, counts
 
-    def check_possible(self, model: Model, advice: str) -> None:
-        for at in np.flatnonzero(self._inferred(model)[0] == -np.inf)[:1].tolist():
+    def check_possible(self, model: Model, advice: str, logs: np.ndarray | None = None) -> None:
+        for at in np.flatnonzero((self._inferred(model)[0] if logs is None else logs) == -np.inf)[:1].tolist():
             if isinstance(model, BayesianNetwork):
                 raise ImpossibleEvidenceError(f"In row {at}, the evidence {advice}", at)
             raise ImpossibleEvidenceError(f"Sequence {at} {advice}")
@@ -67,6 +69,8 @@ def encoded(model: Model, table: Any, weights: object, options: Mapping[str, Any
     array = evidence.codes if evidence.variables else np.empty((rows, 0))
     codes = Codes(array, [names[v] for v in evidence.variables])
     observed = {name for name, column in zip(codes.columns, codes.array.T) if column.max(initial=-1) >= 0}
+    columns = {names[v]: concrete(x) for v, x in evidence.numbers.items()}
+    observed.update(name for name, x in columns.items() if not np.isnan(x).all())
     for key, vectors in ("likelihoods", evidence.weights), ("log_likelihoods", evidence.log_weights):
         options.pop(key, None)
         for site, x in vectors.items():
@@ -82,13 +86,15 @@ def encoded(model: Model, table: Any, weights: object, options: Mapping[str, Any
         numbers = row_weights(table, weights, rows, evidence.origin.index)
     else:
         numbers = sequence_weights(table, weights, options.get("lengths", np.full(min(rows, 1), rows)), ids)
-    return Chunk(None, codes, numbers, options, frozenset(observed if numbers is None or numbers.any() else ()))
+    return Chunk(
+        None, codes, numbers, options, frozenset(observed if numbers is None or numbers.any() else ()), columns
+    )
 
 
 def prepared(model: Model, table: Any, weights: Any, options: Mapping[str, Any]) -> Chunk:
     """With the shortcuts that independent rows allow."""
     chunk = encoded(model, table, weights, options)
-    if not isinstance(model, BayesianNetwork) or chunk.options.keys() & BY_ROW:
+    if not isinstance(model, BayesianNetwork) or chunk.options.keys() & BY_ROW or model.continuous:
         return chunk
     structure, names, counts = model._structure, chunk.codes.columns, None
     codes, numbers = np.ascontiguousarray(chunk.codes.array.T), chunk.weights

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from einpgm.learning.counting import log_product, normalised
 from einpgm.learning.sources import Source
 from einpgm.model import Model
 
-Expected = tuple[float, list[np.ndarray]]
+Expected = tuple[float, list[Any]]
 
 
 class Iteration(NamedTuple):
@@ -27,6 +27,8 @@ class Iteration(NamedTuple):
 class Problem[M: Model]:
     """A model's tables, their priors and the rows."""
 
+    has_new_prior = False  # whether the last update changed the objective itself
+
     def __init__(self, model: M, chunks: Source, priors: Sequence[np.ndarray], fixed: Collection[str] = ()) -> None:
         self.model, self.chunks = model._replaced(model._concrete_tables()), chunks
         summaries = list(chunks.each(lambda chunk: (chunk.observed, len(chunk))))
@@ -41,7 +43,7 @@ class Problem[M: Model]:
         }
         self.priors = {i: priors[i] * (even > 0) for i, even in self.even.items()}
         # A table that learns nothing is worth only its prior, unless it is fixed.
-        self.idle_counts = [
+        self.idle_counts: list[Any] = [
             kept if owner in fixed or not table.size else table * prior.sum(-1, keepdims=True)
             for owner, table, prior, kept in zip(model._owners, self.model._tables, priors, model._counts)
         ]
@@ -72,13 +74,18 @@ class Problem[M: Model]:
             likelihood, counts = self.expected(model)
         number, before = 0, -np.inf
         while likelihood > -np.inf:
-            objective = likelihood + log_product(map(model._tables.__getitem__, self.priors), self.priors.values())
+            objective = likelihood + self._log_prior(model)
             converged = number > 0 and (self.exact or objective - before <= tolerance * abs(objective))
             yield Iteration(restart, number, objective, likelihood, converged), model
             if converged:
                 return
-            model, number, before = self._maximised(model, counts), number + 1, objective
+            self.has_new_prior = False
+            model, number = self._maximised(model, counts), number + 1
+            before = -np.inf if self.has_new_prior else objective
             likelihood, counts = self.expected(model)
+
+    def _log_prior(self, model: M) -> float:
+        return log_product(map(model._tables.__getitem__, self.priors), self.priors.values())
 
     def _maximised(self, model: M, counts: Sequence[np.ndarray]) -> M:
         totals = {i: counts[i] + prior for i, prior in self.priors.items()}

@@ -66,6 +66,8 @@ def _by_table(
     for i, owner in enumerate(model._owners):  # a variable of a dynamic network may have two
         tables[owner] += [i] * (model._tables[i].size > 0)
     for name, given in zip(known(model.variables, by_name, role), by_name.values()):
+        if not model.states[name]:
+            raise ModelError(f"{name!r}, in {role}=, is Gaussian, so it has no cells to add counts to.")
         if not tables[name]:
             raise ModelError(f"{name!r}, in {role}=, is a gate, which has no numbers to learn.")
         errors = []

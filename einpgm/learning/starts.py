@@ -18,6 +18,8 @@ def symmetric(model: Model, observed: Iterable[str]) -> set[int]:
     tables = model._tables
 
     def matters(i: int, axis: int) -> bool:
+        if not model.states[model._owners[i]] and axis >= tables[i].ndim - 1:  # a Gaussian parent, by its weight
+            return bool(tables[i][..., axis - tables[i].ndim + 3].any())
         return i in model._noisy or not tables[i].size or bool(np.ptp(tables[i], axis).max() > 1e-9)
 
     felt = _upwards(model, observed, matters)
@@ -48,5 +50,5 @@ def _parents(model: Model) -> list[list[str]]:
     scopes = [[model.variables[v] for v in scope[:-1]] for scope in model._structure.scopes]
     if isinstance(model, DynamicNetwork):
         names = {previous(name): name for name in model.variables}
-        scopes += [list(model.transition[owner].parents) for owner in model._owners[len(scopes) :]]
+        scopes += [list(model._step.parents[owner]) for owner in model._owners[len(scopes) :]]
     return [[names.get(name, name) for name in scope] for scope in scopes]

@@ -7,6 +7,7 @@ from einpgm.labels.names import names_in
 from einpgm.learning.fitting import fit
 from einpgm.learning.priors import experience_of
 from einpgm.model import Model
+from einpgm.queries.request import check_discrete
 
 
 def update[M: Model](model: M, table: Any, experience: Any = None, **options: Any) -> M:
@@ -20,6 +21,7 @@ def update[M: Model](model: M, table: Any, experience: Any = None, **options: An
     """
     if not isinstance(model, Model) or not model._structure.directed:
         raise ModelError(f"update needs a Bayesian or dynamic network; got {type(model).__name__}.")
+    check_discrete(model, "update adds to counts, so it")
     if wrong := sorted(options.keys() & {"prior", "sample_size"}):
         raise QueryError(f"update takes no {wrong[0]}=, since the model's counts are the prior. See experience=.")
     known = experience_of(model, experience)

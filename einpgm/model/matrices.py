@@ -1,6 +1,6 @@
 """Linear Gaussian state-space models, from their matrices."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,8 +48,9 @@ def state_space(
 
 
 def _shape(given: Any) -> tuple[int, ...]:
-    if isinstance(given, list | tuple):
-        return (len(given), *(_shape(given[0]) if given else ()))
+    if isinstance(given, list | tuple | Mapping):
+        parts = list(given.values() if isinstance(given, Mapping) else given)
+        return (len(parts), *(_shape(parts[0]) if parts else ()))
     return tuple(getattr(given, "shape", ()))
 
 

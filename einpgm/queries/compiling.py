@@ -125,7 +125,7 @@ class Compiled[T]:
         for lengths in ([3], [3] * LANES) if isinstance(self.model, Dynamic) else [None]:
             options |= {"lengths": lengths} if lengths else {}
             result = self.verb(self.model, evidence=None, **options)
-            if self.verb is filtering and self.model.continuous:
+            if self.verb.__name__ == "filtering" and self.model.continuous:
                 self.verb(self.model, evidence=None, after=result, **options)
         if not self.model.continuous:
             self._rehearse_totals({name: x for name, x in options.items() if name in _FIXED - {"targets", "groups"}})

@@ -75,7 +75,7 @@ def _over_time(request: Request, chain: Chain, weights: np.ndarray, sparse: bool
         counted, back = np.where(logs > -np.inf, weights[sequences], 0), np.roll(back, -1, 0)
         first = replace(evidence.part(starts, len(starts)), extras=as_inputs(back[starts]))
         asked = replace(request, question=passes.question._replace(messages=(passes.now,)))
-        initial = _of_network(model.initial, asked, first, counted, sparse).tables
+        initial = _of_network(model.initial, *_at_first_step(asked, first), counted, sparse).tables
         rest, counted = (
             replace(evidence, extras=as_inputs(np.roll(forward, 1, 0), back)),
             counted.repeat(passes.lengths),
@@ -87,6 +87,17 @@ def _over_time(request: Request, chain: Chain, weights: np.ndarray, sparse: bool
 
     logs, parts = in_batches(request, chain, solve)
     return Totals(logs, [np.sum(xs, 0) for xs in zip([np.zeros(table.shape) for table in model._tables], *parts)])
+
+
+def _at_first_step(request: Request, evidence: Evidence) -> tuple[Request, Evidence]:
+    """Without any weights on the step before it."""
+    count = len(request.stated.variables)
+    weights, logs = (
+        {site: x for site, x in given.items() if max(site.scope) < count}
+        for given in (evidence.weights, evidence.log_weights)
+    )
+    question = request.question._replace(weighted=tuple(sorted(weights)), log_weighted=tuple(sorted(logs)))
+    return replace(request, question=question), replace(evidence, weights=weights, log_weights=logs)
 
 
 def _support(model: Network, tables: Sequence[np.ndarray], sparse: bool) -> Network:

@@ -18,7 +18,7 @@ from einpgm.evidence import read_evidence
 from einpgm.evidence.likelihoods import log_factors
 from einpgm.model import Model, Network, Structure
 from einpgm.planning.paths import Path
-from einpgm.queries.request import Backend, positions, request_of
+from einpgm.queries.request import Backend, check_discrete, positions, request_of
 from einpgm.runtime.choosing import choose
 from einpgm.runtime.limits import size_text
 from einpgm.runtime.plans import plan_of
@@ -137,6 +137,7 @@ def explain(
 
     The `observed` variables are given in every row, and the `gappy` ones in some.
     """
+    check_discrete(model, "explain")
     if not isinstance(rows, int) or rows < 1:
         raise QueryError(f"rows is a positive integer; got {rows!r}.")
     request = request_of(

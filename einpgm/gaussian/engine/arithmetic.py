@@ -13,15 +13,14 @@ Number = tuple[Vector, ...]  # one vector; or if wide the high part, the low par
 Pair = tuple[Vector, Vector]
 
 # A plain number may lose three digits to cancellation. A smoother can lose that twice over, which leaves nine.
-PLAIN_LOSS, WIDE_LOSS = 2.0**-11, 2.0**-64
+_PLAIN_LOSS = 2.0**-11
 _NOISE = 2.0**-78  # of its terms, below which a wide sum is taken for zero
 
 
 class NumPyLanes:
-    where, abs, sqrt, log, frexp = map(staticmethod, [np.where, np.abs, np.sqrt, np.log, np.frexp])
-
     def __init__(self, width: int, is_wide: bool) -> None:
         self.width, self.is_wide = width, is_wide
+        self.where, self.abs, self.sqrt, self.log, self.frexp = np.where, np.abs, np.sqrt, np.log, np.frexp
 
     def full(self, x: float) -> Vector:
         return np.full(self.width, x, float)
@@ -55,11 +54,11 @@ def literal(xp: Any, x: float) -> Number:
     return _number(xp, xp.full(x))
 
 
-def read(xp: Any, array: np.ndarray, start: int) -> Number:
+def read(xp: Any, array: np.ndarray, start: Any) -> Number:
     return _number(xp, xp.load(array, start))
 
 
-def write(xp: Any, array: np.ndarray, start: int, x: Number) -> None:
+def write(xp: Any, array: np.ndarray, start: Any, x: Number) -> None:
     xp.store(array, x[0], start)
 
 
@@ -137,9 +136,10 @@ def rounded(xp: Any, x: Number) -> Number:
     return _number(xp, x[0])
 
 
-def doubted(xp: Any, doubt: Number, x: Number, scale: Number) -> Number:
-    is_safe = x[0] >= scale[0] * xp.full(WIDE_LOSS if xp.is_wide else PLAIN_LOSS)
-    return _number(xp, xp.where(is_safe, doubt[0], xp.full(1.0)))
+def doubted(xp: Any, doubt: Number, x: Number, scale: Number, least: Number) -> Number:
+    is_safe = x[0] >= scale[0] * (least[0] if xp.is_wide else xp.full(_PLAIN_LOSS))
+    more = _number(xp, xp.where(is_safe, doubt[0], xp.full(1.0)))
+    return select(xp, least, more, doubt) if xp.is_wide else more
 
 
 def remaining(xp: Any, lengths: np.ndarray, first: int, step: int) -> Number:

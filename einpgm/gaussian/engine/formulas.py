@@ -18,7 +18,7 @@ class Op(IntEnum):
     SIZE = 5  # the absolute value, with no derivative
     ROOT = 6
     ROUNDED = 7  # to a float64
-    CHECK = 8  # (x, scale): the row is in doubt if x is so far below scale that rounding may have decided it
+    CHECK = 8  # (x, scale, least)
     CONSTANT = 9
     SHARED = 10  # a number that is the same for every row
     READ = 11  # a column with a number for each row or sequence
@@ -138,9 +138,13 @@ class Formulas:
     def size(self, x: Value) -> Value:
         return x and self.add(Op.SIZE, (x,))
 
-    def check(self, x: Value, scale: Value) -> None:
+    def check(self, x: Value, scale: Value, least: float = 0.0) -> None:
+        """The case is in doubt if x is so far below scale that rounding may have decided it.
+
+        With wide numbers, that is below `least` times scale; or if that is zero, never.
+        """
         if x != scale:
-            self.add(Op.CHECK, (x, scale))
+            self.add(Op.CHECK, (x, scale, self.constant(least)))
 
     def copy(self) -> Formulas:
         new = Formulas()

@@ -63,7 +63,8 @@ def run(xp: Any, width: int, stride: int, tape: Any, memory: Any, cases: Any, st
                     elif op == ROUNDED:
                         x = ar.rounded(xp, ar.load(xp, slots, code[j]))
                     elif op == CHECK:
-                        doubt = ar.doubted(xp, doubt, ar.load(xp, slots, code[j]), ar.load(xp, slots, code[j + U1]))
+                        scale, least = ar.load(xp, slots, code[j + U1]), ar.load(xp, slots, code[j + U2])
+                        doubt = ar.doubted(xp, doubt, ar.load(xp, slots, code[j]), scale, least)
                         continue
                     elif op == CONSTANT:
                         x = ar.literal(xp, constants[detail])

@@ -43,12 +43,11 @@ class Program:
 
     shape: Shape
     ways: tuple[Way, ...]
-    may_cancel: bool  # whether a variance may truly vanish, so that no doubt is left about a wide zero
 
     @cached_property
     def adjoint(self) -> Program:
         ways = (Way(partial(lambda way: adjoint(way.write(), self.shape), way)) for way in self.ways)
-        return Program(self.shape.adjoint, tuple(ways), self.may_cancel)
+        return Program(self.shape.adjoint, tuple(ways))
 
 
 class Call(NamedTuple):
@@ -147,10 +146,10 @@ class _Worker:
             if not len(left := left[doubts[: len(left)] > 0]):
                 break
         step_out[:] = step_outputs
-        if len(left) and not call.program.may_cancel:
+        if len(left):
             raise QueryError(
                 f"In {'row' if call.lengths is None else 'sequence'} {cases.start + left.min()}, a variance overflows,"
-                " or falls by a factor of over 1e19, so rounding would decide the answer. Use a smaller variance for"
+                " or evidence shrinks it so much that rounding would decide the answer. Use a smaller variance for"
                 " what is unknown, and zero for what is exact."
             )
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from einpgm.arrays import Array, by_segment, concrete, is_foreign, is_traced, stop_gradient
+from einpgm.errors import QueryError
 from einpgm.evidence import Codes
 from einpgm.gaussian.layouts import Group, Sweep
-from einpgm.gaussian.solving import Ending, Rows
+from einpgm.gaussian.solving import Ending, Rows, networks_of
 from einpgm.model import Model
 from einpgm.queries.dispatch import unchecked
 from einpgm.queries.mixed.choosing import cells_of, model_of, numbers_for, solver_for
@@ -36,12 +37,14 @@ class Mixture:
         foreign: Sequence[Array] = (),
     ) -> None:
         self.request, self.options, self.model = request, options, model_of(request)
+        if isinstance(request.order, tuple) and not request.structure.gaussians.isdisjoint(request.order):
+            raise QueryError("order= is for the discrete variables. The planner orders the Gaussian ones.")
         earlier = [*after.last.values(), *(x for x, _ in after.message.values())] if after else []
         self.numbers = numbers_for(request, list(filter(is_foreign, [*earlier, *foreign])))
         self.xp, compiled = self.numbers.xp, options.get("_compiled")
         cells = cells_of(request.evidence, request.rows)
         cells = {v: concrete(x) for v, x in cells.items()} if self.xp is np else cells
-        self.rows = Rows(request.rows, cells, request.chain and request.chain.lengths, after=after)
+        self.rows = Rows(request.rows, cells, request.chain.lengths if request.chain else None, after=after)
         solver = solver_for(request, cells, tuple(groups), sweep, compiled, after)
         if compiled is not None and compiled._is_rehearsing:
             solver.solve(self.model, self.rows, self.numbers, is_wide=True)
@@ -59,7 +62,7 @@ class Mixture:
         self.log_weights[switches] = self.log_weights[switches] + logs if switches in self.log_weights else logs
 
     def at_first(self, switches: Group) -> tuple[Group, np.ndarray] | None:
-        """If the first step lacks some switches: the others, and the state of them all that stands for each of theirs."""
+        """If the first step lacks some switches: the others, and the state of all that stands for each of theirs."""
         now = tuple(v for v in switches if v not in self.layout.now)
         if now == switches or self.rows.after is not None:
             return None
@@ -106,8 +109,7 @@ class Mixture:
         def log(x: Array) -> Array:
             return xp.log(xp.where(x > 0, x, 1))
 
-        model = self.model._discrete
-        networks = [model] if self.request.chain is None else [model.initial, model._step]
+        networks = networks_of(self.model._discrete)
         tables = [of(table).reshape(-1) for network in networks for table in network._factorised()._tables]
         bounds = [2 * largest(log(table)) + 2 * math.log(len(table)) for table in tables]  # which may need normalising
         bounds += map(largest, [*logs, *(of(x).T for x in evidence.log_weights.values())])
@@ -160,9 +162,10 @@ class Mixture:
         model, order = model or self.model._discrete, self.request.order
         settled = {key: self.options[key] for key in _PASSED_ON if key in self.options}
         settled |= {"backend": self.numbers.backend} if self.xp is not np else {}
-        if isinstance(order, tuple):  # Gaussian variables have an order of their own
-            order = self.names(tuple(v for v in order if v not in self.structure.gaussians))
-        settled |= {} if order is None else {"order": order}
+        if isinstance(order, tuple):
+            settled["order"] = self.names(order)
+        elif order is not None:
+            settled["order"] = order
         settled |= {key: arguments.pop(key) for key in arguments.keys() & {"targets", "groups"}}
         given = self.arguments() | arguments
         with unchecked():

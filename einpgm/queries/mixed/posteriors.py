@@ -37,8 +37,8 @@ def joints(verb: Verb, asked: Asked, groups: Sequence[Group]) -> MixedAnswer:
     continuous = [group for group in groups if not structure.gaussians.isdisjoint(group)]
     for group in (group for group in continuous if not structure.gaussians.issuperset(group)):
         raise QueryError(
-            f"{listing([structure.variables[v] for v in group])} are not all discrete or all Gaussian, so their joint is"
-            " neither a table nor a mean and a covariance. Give each discrete state as a row of the evidence."
+            f"{listing([structure.variables[v] for v in group])} are not all discrete or all Gaussian, so their joint"
+            " is neither a table nor a mean and a covariance. Give each discrete state as a row of the evidence."
         )
     mixture = Mixture(asked.request, asked.options, continuous)
     parts, weights, logs = posteriors(verb, mixture, [x for x in groups if structure.gaussians.isdisjoint(x)])
@@ -128,8 +128,8 @@ def _filtered(verb: Verb, asked: Asked, request: Request, stream: Stream | None,
         weights = {switches: _entries(mixture, discrete[name]) for switches, name in names.items()}
     if mixture.penalty is not None and stream is not None and not is_traced(mixture.penalty):
         raise QueryError(
-            "after= cannot weigh a cell that is certain in some discrete states, by a variance of zero, and has a density"
-            " in others. Filter the whole sequence in one call."
+            "after= cannot weigh a cell that is certain in some discrete states, by a variance of zero, and has a"
+            " density in others. Filter the whole sequence in one call."
         )
     logs = mixture.log_density(None if discrete is None else discrete.log_partition)
     found = _answer(asked, mixture, groups, parts, weights, logs, rows)
@@ -151,9 +151,8 @@ def _with_switches(mixture: Mixture) -> tuple[DynamicNetwork, dict[Group, str]]:
         if name not in model.states:
             table = np.eye(size).reshape(*(sizes[v] for v in switches), size)
             later.append(CPT(name, range(size), table, mixture.names(switches)))
-            first.append(
-                CPT(name, range(size), table[(..., *[0] * (len(switches) - len(now)), slice(None))], mixture.names(now))
-            )
+            within = table.reshape(*table.shape[: len(now)], -1, size)[..., 0, :]  # as in `Mixture.weights`
+            first.append(CPT(name, range(size), within, mixture.names(now)))
     if not later:
         return model, names
     return model.with_cpts(later, first)._reading(model._step.variables), names

@@ -25,7 +25,7 @@ def _discrete_targets(request: Request, are_named: bool) -> tuple[int, ...]:
     continuous = [structure.variables[v] for v in request.question.targets if v in structure.gaussians]
     if (are_named and continuous) or not structure.discrete.variables:
         raise QueryError(
-            f"Only discrete variables have a best state, and Gaussian ones are integrated out: {listing(continuous, 4)}."
+            f"Only discrete variables have a best state; Gaussian ones are integrated out: {listing(continuous, 4)}."
             " For those, use marginals; where no discrete parent is unknown, a mean is also the most probable value."
         )
     return targets
@@ -76,7 +76,7 @@ def sample(verb: Verb, asked: Asked, n: int, seed: Any) -> Answer:
         order = np.arange(count * n).reshape(count, n).T.ravel()
         cells = {v: x[order // max(n, 1)] for v, x in mixture.rows.cells.items()}
         cells |= {v: xp.fmax(x, 0)[order] for v, x in drawn.items()}
-        lengths = request.chain and np.tile(request.chain.lengths, n)
+        lengths = np.tile(request.chain.lengths, n) if request.chain else None
         rows = Rows(count * n, cells, lengths, dict(zip(gaussians, normals(seed, (len(gaussians), count * n)))))
         compiled = asked.options.get("_compiled")
         solver = solver_for(request, cells, tuple(zip(wanted)), Sweep.SMOOTH, compiled, is_drawn=True)
