@@ -18,6 +18,8 @@ from einpgm.cli.scoring import Part, score
 from einpgm.cli.writing import open_bytes
 from einpgm.errors import QueryError
 from einpgm.formats import uai_tasks
+from einpgm.model.decisions import InfluenceDiagram
+from einpgm.queries.request import check_discrete
 from einpgm.queries.summaries import mode
 
 
@@ -42,7 +44,7 @@ def marginals(args: argparse.Namespace) -> None:
         }
         yield Part(columns, result.impossible.tolist())
 
-    width = sum(len(states.get(name, ())) + 2 * len(args.summary) for name in cases.targets or states)
+    width = sum((len(states.get(name, ())) or 2) + 2 * len(args.summary) for name in cases.targets or states)
     score(cases, answer, cases.batch_rows(width), args.output)
 
 
@@ -89,19 +91,47 @@ def sample(args: argparse.Namespace) -> None:
         for first in range(0, args.draws, most):  # if this takes several turns, the batch is one case
             n = min(most, args.draws - first)
             result = ep.sample(cases.model, n, evidence, seed=next(seeds), targets=cases.targets, **options)
-            columns = labels(cases.model, result.variables, result.codes, "sample({})" if cases.rows else "{}")
+            columns = _drawn(cases, result, "sample({})" if cases.rows else "{}")
             if cases.rows:
-                draws = np.tile(np.arange(first + 1, first + n + 1), len(result.codes))
+                draws = np.tile(np.arange(first + 1, first + n + 1), result._shape[0])
                 columns = {"draw": integers(draws), **columns}
             yield Part(columns, () if first else result.impossible.tolist(), n)
 
     score(cases, answer, max(1, most // args.draws), args.output)
 
 
+def decide(args: argparse.Namespace) -> None:
+    cases = Cases(args)
+    if not isinstance(diagram := cases.model, InfluenceDiagram) or not diagram.decisions:
+        raise QueryError(f"{args.model} has no decisions. For probabilities, use einpgm marginals.")
+    if args.policies:
+        refuse(args, ["decision", "spreadsheet"], "with --policies")
+        if cases.rows:
+            raise QueryError(f"--policies is for one case, but {cases.rows.path} is a table. Give the case with -e.")
+        solution = ep.solve(diagram, cases.findings, memory=args.memory or "perfect", **cases.engine)
+        return _write(terminal.solution_text(solution), args.output)
+    refuse(args, ["memory"], "without --policies")
+    decision = args.decision or next((name for name in diagram.decisions if name not in cases.given), None)
+    if decision is None:
+        raise QueryError("The evidence gives every decision. Leave one out, or name its column in --ignore.")
+    if _is_for_reading(args, cases):
+        return _write(
+            terminal.options_text(ep.expected_utility(diagram, decision, cases.findings, **cases.engine)), None
+        )
+
+    def answer(evidence: Any, **options: Any) -> Iterator[Part]:
+        result = ep.expected_utility(diagram, decision, evidence, **options)
+        columns = {title: numbers(x) for title, x in result._numbers()}
+        yield Part(columns | labels(diagram, [decision], result._best_codes(), "best({})"), result.impossible.tolist())
+
+    score(cases, answer, cases.batch_rows(len(diagram.states.get(decision, ())) + 3), args.output)
+
+
 def explain(args: argparse.Namespace) -> None:
     if both := [name for name in args.observed if name in args.gappy]:
         raise argparse.ArgumentError(None, f"{both[0]!r} cannot be both --observed and --gappy.")
     cases = Cases(args)
+    check_discrete(cases.model, "explain")
 
     batches: Iterable[ep.Codes] = [ep.encode(cases.model, cases.findings)]
     if cases.rows:
@@ -123,6 +153,16 @@ def explain(args: argparse.Namespace) -> None:
     )
     _write(f"{plan}\n", None)
     cases.note_what_is_left_out()
+
+
+def _drawn(cases: Cases, result: ep.Samples, heading: str) -> dict[str, pa.Array]:
+    columns: dict[str, pa.Array] = {}
+    for k, name in enumerate(result):
+        if cases.model.states[name]:
+            columns |= labels(cases.model, [name], result._codes(slice(k, k + 1)), heading)
+        else:
+            columns[heading.format(name)] = numbers(np.ravel(result[name]))
+    return columns
 
 
 def _modes(cases: Cases, part: ep.Distribution) -> pa.Array:
