@@ -8,6 +8,7 @@ from typing import Any
 
 from einpgm.evidence import Codes
 from einpgm.model import BayesianNetwork, DynamicMarkovNetwork, DynamicNetwork, MarkovNetwork, Model
+from einpgm.model.decisions import InfluenceDiagram
 from einpgm.queries import Assignment, Distribution, Marginals, Moments, Samples
 from einpgm.queries.answer import Answer
 from einpgm.queries.chains.answering import ChainAnswer
@@ -23,11 +24,12 @@ def register(jax: Any) -> None:
         return ((), model) if model._is_frozen else (model._tables, model._skeleton)
 
     def with_keys(model: Model) -> Any:
-        keys = map(tree.DictKey, model.variables if isinstance(model, BayesianNetwork) else range(len(model._tables)))
+        is_named = isinstance(model, BayesianNetwork | InfluenceDiagram)
+        keys = map(tree.DictKey, model._owners if is_named else range(len(model._tables)))
         tables, static = flattened(model)
         return list(zip(keys, tables)), static
 
-    for kind in BayesianNetwork, MarkovNetwork, DynamicNetwork, DynamicMarkovNetwork:
+    for kind in BayesianNetwork, MarkovNetwork, DynamicNetwork, DynamicMarkovNetwork, InfluenceDiagram:
         tree.register_pytree_with_keys(kind, with_keys, partial(_model, kind), flattened)
     tree.register_pytree_node(Codes, lambda codes: ((codes.array,), codes.columns), _codes)
     importlib.import_module("jax.export").register_pytree_node_serialization(

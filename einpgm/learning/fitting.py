@@ -20,6 +20,7 @@ from einpgm.learning.priors import Experience, checked_sample_size, pseudo_count
 from einpgm.learning.skeletons import from_edges
 from einpgm.learning.sources import One, Partitions, Source, Stream, source_of
 from einpgm.model import Model
+from einpgm.model.decisions import InfluenceDiagram
 from einpgm.progress import progress
 from einpgm.queries.request import Options
 
@@ -143,6 +144,10 @@ def _refuse_impossible(model: Any, source: Source, weights: Any, options: Mappin
 def _check(
     model: Any, source: Source, weights: Any, for_edges: Mapping[str, object], latent: Any, options: Mapping[str, Any]
 ) -> None:
+    if isinstance(model, InfluenceDiagram):
+        raise ModelError(
+            "An InfluenceDiagram cannot be fitted. Fit a network of its chance nodes, and use with_tables."
+        )
     if isinstance(model, Model):
         if not model._structure.directed:
             raise ModelError("fit needs a directed model. A MarkovNetwork can be trained by gradient, under JAX.")

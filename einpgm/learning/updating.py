@@ -6,7 +6,7 @@ from einpgm.errors import ModelError, QueryError
 from einpgm.labels.names import names_in
 from einpgm.learning.fitting import fit
 from einpgm.learning.priors import experience_of
-from einpgm.model import Model
+from einpgm.model import BayesianNetwork, DynamicNetwork, Model
 from einpgm.queries.request import check_discrete
 
 
@@ -19,7 +19,7 @@ def update[M: Model](model: M, table: Any, experience: Any = None, **options: An
         by variable of a number or of one for each combination of parents.
     options: those of `fit`, such as `weights=`, `fixed=` and `missing=`.
     """
-    if not isinstance(model, Model) or not model._structure.directed:
+    if not isinstance(model, BayesianNetwork | DynamicNetwork):
         raise ModelError(f"update needs a Bayesian or dynamic network; got {type(model).__name__}.")
     check_discrete(model, "update adds to counts, so it")
     if wrong := sorted(options.keys() & {"prior", "sample_size"}):

@@ -18,15 +18,22 @@ from einpgm.queries.decoding import map_query, sample, top_k
 from einpgm.queries.explaining import Plan, described
 from einpgm.queries.forecasts import filtering, forecast
 from einpgm.queries.over_time import names_of
-from einpgm.queries.request import Names, check_discrete, check_model, positions, request_of
+from einpgm.queries.request import Names, Options, check_discrete, check_model, positions, request_of
 from einpgm.queries.verbs import joints, log_evidence, log_partition, marginals, query
 from einpgm.runtime import levels
 from einpgm.runtime.request import FRAMEWORKS
 from einpgm.runtime.store import Pattern, Store
 
-_VERBS = marginals, query, joints, log_evidence, log_partition, map_query, top_k, sample, filtering, forecast
-_FIXED = frozenset(["targets", "groups", "order", "memory_limit", "backend", "lowering"])
+_OWN_VERBS = marginals, query, joints, log_evidence, log_partition, map_query, top_k, sample, filtering, forecast
+_VERBS: list[Callable[..., Any]] = [*_OWN_VERBS]
+_FIXED = frozenset(["targets", "groups", "decision", "do", "order", "memory_limit", "backend", "lowering"])
 _COUNTS = {"sample": {"n": 1}, "top_k": {"k": 2}, "forecast": {"steps": 1}}  # for the rehearsal
+
+
+def compilable[F: Callable[..., Any]](verb: F) -> F:
+    """For a verb of a higher layer whose queries all go through the request's source, and depend on its question."""
+    _VERBS.append(verb)
+    return verb
 
 
 def compile[T](
@@ -59,16 +66,19 @@ def compile[T](
             raise QueryError(f"In compile, {name} is a list of names. Pass the values when you call the result.")
     structure, targets = _two_steps(model), None if verb is forecast else arguments.get("targets")
     asked = () if targets is None else positions(structure, targets, "targets")
-    free = [name for v, name in enumerate(model.variables) if v not in asked]
+    may_observe_targets = verb not in _OWN_VERBS  # a counterfactual's are in another world
+    free = [name for v, name in enumerate(model.variables) if may_observe_targets or v not in asked]
     pattern = Pattern(
         tuple(sorted(positions(model._structure, free if observed is None else observed, "observed"))),
         _scopes(structure, likelihoods, "likelihoods"),
         _scopes(structure, log_likelihoods, "log_likelihoods"),
     )
-    if both := [structure.variables[v] for v in asked if v in pattern.observed]:
+    if both := [structure.variables[v] for v in asked if v in pattern.observed and not may_observe_targets]:
         raise QueryError(f"{both[0]!r} is both a target and observed, so the answer would only repeat the evidence.")
     if targets is not None:  # which may be an iterator, or a list that the caller goes on to change
         arguments["targets"] = tuple(structure.variables[v] for v in asked)
+    if isinstance(arguments.get("do"), dict):
+        arguments["do"] = dict(arguments["do"])
     if verb is joints and "groups" in arguments:
         arguments["groups"] = [group if isinstance(group, str | set) else tuple(group) for group in arguments["groups"]]
     return Compiled(verb, model, pattern, arguments, {})
@@ -128,7 +138,9 @@ class Compiled[T]:
             if self.verb.__name__ == "filtering" and self.model.continuous:
                 self.verb(self.model, evidence=None, after=result, **options)
         if not self.model.continuous:
-            self._rehearse_totals({name: x for name, x in options.items() if name in _FIXED - {"targets", "groups"}})
+            self._rehearse_totals(
+                {name: x for name, x in options.items() if name in _FIXED & Options.__optional_keys__}
+            )
         machine.available_memory()
         _load_readers(self.model)
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from einpgm.evidence import read_evidence
 from einpgm.evidence.unknown import Report
-from einpgm.model import Network
+from einpgm.model import Model
 
 
 class Job:
     """A verb, with all its arguments but the evidence."""
 
-    def __init__(self, verb: Callable[..., Any], model: Network, options: dict[str, Any]) -> None:
+    def __init__(self, verb: Callable[..., Any], model: Model, options: dict[str, Any]) -> None:
         self.verb, self.model, self.options = verb, model, options
 
     def answer(self, part: object, number: int) -> Any:

@@ -16,6 +16,7 @@ from einpgm.evidence.unknown import Report, extend
 from einpgm.labels.cells import DEFAULT_MARKS, lost_by_pandas, marks_of
 from einpgm.labels.frames import is_from
 from einpgm.model import Network
+from einpgm.model.decisions import InfluenceDiagram
 from einpgm.queries.blocks import by_block
 from einpgm.queries.jobs import Job
 from einpgm.queries.results import Result
@@ -130,7 +131,7 @@ def _frame_class() -> type:
 
 def _check_rows_stand_alone(model: Any, options: Mapping[str, Any]) -> None:
     advice = "Call .compute() on the table first, or query each part yourself with map_partitions."
-    if not isinstance(model, Network):
+    if not isinstance(model, Network | InfluenceDiagram):
         raise QueryError(f"A Dask table needs a Bayesian or Markov network; got {type(model).__name__}. {advice}")
     for name in options.keys() & {"lengths", "sequence"}:
         raise QueryError(f"{name}= joins rows, which a Dask table may hold in different partitions. {advice}")

@@ -8,9 +8,10 @@ from typing import Any, Literal, TypedDict, get_args
 
 from einpgm.arrays import Array, has_derivative, is_jax, is_traced
 from einpgm.errors import EvidenceError, QueryError, listing, suggestion
-from einpgm.evidence import read_evidence
+from einpgm.evidence import Evidence, read_evidence
 from einpgm.evidence.likelihoods import log_factors
 from einpgm.model import Dynamic, Model, Network, Structure
+from einpgm.model.decisions import InfluenceDiagram
 from einpgm.planning import Question
 from einpgm.queries import over_time
 from einpgm.runtime.request import FRAMEWORKS, Request
@@ -110,11 +111,14 @@ def any_request(
     else:
         if get("lengths") is not None or get("sequence") is not None:
             raise QueryError("lengths= and sequence= are for a DynamicNetwork. In this model, rows are independent.")
-        assert isinstance(model, Network)
+        assert isinstance(model, Network | InfluenceDiagram)
         cells: Any = get("ignore"), get("missing"), get("unknown", "error")
         evidence = read_evidence(structure, given, get("likelihoods"), get("log_likelihoods"), *cells)
         network = model._factorised()
-        if structure.logs:
+        if isinstance(model, InfluenceDiagram):
+            if compiled is None or not compiled._is_rehearsing:  # a rehearsal has no evidence
+                _check_decided(model, evidence)
+        elif structure.logs:
             evidence.log_weights |= log_factors(model)
     if targets is None:
         asked = tuple(range(len(structure.variables)))
@@ -144,7 +148,7 @@ def any_request(
     source = STREAMS if compiled is None else compiled._store
     request = Request(structure, network, evidence, question, order, limit, backend, lowering, chain, source, model)
     if foreign := request.foreign_arrays + evidence.foreign_numbers:
-        request.backend = _backend_for(foreign, backend)
+        request.backend = backend_for(foreign, backend)
     if compiled is not None:
         if refused := evidence.numbers.keys() - compiled._store.observed:
             raise EvidenceError(
@@ -155,7 +159,18 @@ def any_request(
     return request
 
 
-def _backend_for(arrays: list[Array], backend: str) -> str:
+def _check_decided(diagram: InfluenceDiagram, evidence: Evidence) -> None:
+    """A decision has no distribution, so a question about probabilities must be given every one."""
+    given = set(compress(evidence.variables, evidence.complete))
+    if undecided := [diagram.variables[v] for v in diagram._sees if v not in given]:
+        raise QueryError(
+            f"{undecided[0]!r} is a decision, so it has no probabilities. Give every decision as evidence, in every"
+            f" row{'' if evidence.concrete else ' and not traced'}, or ask solve(diagram).network, which follows the"
+            " best policies."
+        )
+
+
+def backend_for(arrays: list[Array], backend: str) -> str:
     """Given some arrays of a framework."""
     own, *others = {"jax" if is_jax(x) else "torch" for x in arrays}
     if others or (backend in FRAMEWORKS and backend != own):
