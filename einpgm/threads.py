@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 
 from einpgm.loading import started
@@ -47,6 +48,15 @@ def in_threads[T](share: Callable[[int, int], T], count: int) -> list[T]:
     if failures:
         raise failures[0]
     return [results[k] for k in range(count)]
+
+
+def ahead[T](items: Iterator[T]) -> Generator[T]:
+    """The same items, none of which is None. Another thread makes each while the one before is in use."""
+    with ThreadPoolExecutor(1, "einpgm") as maker:
+        coming = maker.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = maker.submit(next, items, None)
+            yield item
 
 
 def stop_if_failed() -> None:

@@ -294,7 +294,7 @@ def test_a_descriptor_is_written_where_it_stands(run, folder):
         run(f"partition student -o /dev/fd/{file.fileno()}")
         run("partition student -o link.csv")
         print("after", file=file)
-    assert (folder / "all.csv").read_text() == "before\n" + "log_partition\n0\n" * 2 + "after\n"
+    assert (folder / "all.csv").read_text() == "before\n" + "log_partition\n0.0\n" * 2 + "after\n"
 
 
 def test_standard_output_is_appended_to_unless_it_is_the_input(folder):
@@ -476,3 +476,28 @@ def test_published_uai_marginals(capsys):
     ours, theirs = capsys.readouterr().out.split(), answer.read_text().split()
     assert ours[0] == theirs[0]
     assert list(map(float, ours[1:])) == pytest.approx(list(map(float, theirs[1:])), abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "arrow"])
+def test_only_the_chosen_columns_are_copied(kind, run, folder):
+    run(f"partition student in.csv -o all.{kind}", "id,note,I,D\n007,a,i0,d0\n1.50,b,i0,\nNA,c,?,\n")
+    for option, kept in ("--answers-only", []), ("--keep note --keep id", ["note", "id"]):
+        run(f"marginals student all.{kind} -t L {option} -o out.{kind}")
+        table = ep.read_table(f"out.{kind}").to_pydict()
+        assert list(table) == [*kept, "P(L=l0)", "P(L=l1)", "log_evidence"]
+        assert list(map(float, table["P(L=l1)"])) == pytest.approx(L1)
+    assert table["id"] == ["007", "1.50", "NA"]
+    assert len(run(f"sample student all.{kind} -n 2 --answers-only")[0].splitlines()) == 7
+    assert "same file" in run(f"marginals student all.{kind} --answers-only -o all.{kind}", status=1)[1]
+    assert "'id'" in run(f"marginals student all.{kind} --keep idd", status=1)[1]
+
+
+def test_a_misspelt_column_is_refused_though_it_is_not_copied(run):
+    pq.write_table(pa.table({"smoke": ["yes"], "xrays": ["yes"]}), "in.parquet")
+    assert "holds states of 'xray'" in run("marginals asia in.parquet --answers-only", status=1)[1]
+
+
+def test_an_arrow_file_takes_batches_with_different_dictionaries(run):
+    pq.write_table(pa.table({"I": pa.array(["i0", "i0", "i1"]).dictionary_encode()}), "in.parquet", row_group_size=2)
+    run("partition student in.parquet -o out.feather")
+    assert ep.read_table("out.feather")["I"].to_pylist() == ["i0", "i0", "i1"]

@@ -69,7 +69,9 @@ def parser() -> argparse.ArgumentParser:
 
 def _with_output(verb: argparse.ArgumentParser, task: str | None = None) -> argparse.ArgumentParser:
     add = verb.add_argument
-    add("-o", "--output", metavar="OUT", help="a CSV or Parquet file (default: standard output; - is always CSV)")
+    add("-o", "--output", metavar="OUT", help="a CSV, Parquet or Arrow file (default: standard output, as CSV)")
+    add("--answers-only", action="store_true", help="write the new columns alone, without those of ROWS")
+    add("--keep", metavar="COLUMN", action="append", help="write the new columns and this one of ROWS, such as an id")
     add("--spreadsheet", action="store_true", help="write CSV in which a spreadsheet takes no text for a formula")
     if task:
         add("--uai", action="store_true", help=f"write one case's result in the UAI competition's {task} format")
@@ -80,7 +82,7 @@ def _with_query(verb: argparse.ArgumentParser, targets: bool) -> argparse.Argume
     add = verb.add_argument
     repeated: dict[str, Any] = {"action": "append", "default": []}
     with_model(verb)
-    add("rows", metavar="ROWS", nargs="?", help="a CSV or Parquet file with one case in each row, or a UAI .evid file")
+    add("rows", metavar="ROWS", nargs="?", help="a CSV, Parquet or Arrow file with a case in each row, or a .evid file")
     add("-e", "--evidence", metavar="NAME=STATE", type=finding, help="a finding for every row", **repeated)
     verb.set_defaults(target=None, query=None)
     if targets:

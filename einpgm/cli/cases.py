@@ -2,22 +2,25 @@
 
 import argparse
 from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 import einpgm as ep
-from einpgm.case_files import PARQUET, extension, open_rows
+from einpgm.case_files import ARROW, PARQUET, extension, open_rows
 from einpgm.cli.arguments import findings
 from einpgm.cli.inputs import is_table, missing_marks, note, note_title, read_model, refuse, table_options
 from einpgm.cli.overwriting import refuse_lossy_rewrite, refuse_overwriting
 from einpgm.errors import EvidenceError, FormatError, listing, suggestion
 from einpgm.evidence import match_columns
 from einpgm.evidence import read_evidence as read_cells
+from einpgm.evidence.columns import near_names, unmatched
 from einpgm.evidence.unknown import Report, extend
 from einpgm.formats import read_evidence, read_query
 from einpgm.progress import progress
 from einpgm.queries.summaries import labelled
+from einpgm.threads import ahead
 
 T = TypeVar("T")
 
@@ -27,8 +30,8 @@ class Cases:
 
     def __init__(self, args: argparse.Namespace) -> None:
         reading = table_options(args)
-        if getattr(args, "uai", False) or extension(getattr(args, "output", None) or "") in PARQUET:
-            refuse(args, ["spreadsheet"], "to Parquet or UAI output")
+        if getattr(args, "uai", False) or extension(getattr(args, "output", None) or "") in PARQUET + ARROW:
+            refuse(args, ["spreadsheet"], "to Parquet, Arrow or UAI output")
         refuse_overwriting(args, "model", "query")
         self.model = read_model(args)
         if self.model.continuous and (getattr(args, "uai", False) or (args.rows and not is_table(args.rows))):
@@ -40,10 +43,11 @@ class Cases:
         read_cells(self.model._structure, self.findings)  # so that a mistyped name is an error, not an unused column
         self.rows = None
         if not is_table(args.rows):
-            refuse(args, ["unknown"], "without a table in ROWS")
+            refuse(args, ["unknown", "keep", "answers_only"], "without a table in ROWS")
+        self.kept: list[str] | None = getattr(args, "keep", None) or ([] if getattr(args, "answers_only", 0) else None)
         if is_table(args.rows):
             self.rows = open_rows(args.rows, self.model, **reading)
-            refuse_lossy_rewrite(args, self.rows.has_only_cells)
+            refuse_lossy_rewrite(args, self.rows.has_only_cells and self.kept is None)
         elif args.rows is not None:
             refuse_overwriting(args, "rows")
             case = read_evidence(args.rows, self.model)
@@ -58,9 +62,11 @@ class Cases:
         self.memory_limit: int | None = args.memory_limit
         self.engine: dict[str, Any] = {"memory_limit": args.memory_limit, "backend": args.backend}
 
-        for name in args.ignore:
-            if name not in self.columns:
-                raise EvidenceError(f"--ignore {name!r} is not a column of ROWS.{suggestion(name, self.columns)}")
+        for option, names in ("ignore", args.ignore), ("keep", self.kept or ()):
+            if absent := [name for name in names if name not in self.columns]:
+                raise EvidenceError(
+                    f"--{option} {absent[0]!r} is not a column of ROWS.{suggestion(absent[0], self.columns)}"
+                )
         structure = self.model._structure
         heeded = [name for name in self.columns if name not in args.ignore or name in self.findings]
         matches = match_columns(structure, dict.fromkeys(heeded))
@@ -77,6 +83,11 @@ class Cases:
                     f"-e sets {structure.variables[v]!r}, but so does the column {column!r} of {args.rows}."
                     " Leave out one of them."
                 )
+        if self.rows and self.kept is not None and matches:  # a near miss is read too, since it may be an error
+            free = unmatched(structure, matches.values())
+            needed = {*matches, *self.kept, *args.ignore, *(name for name in self.unused if near_names(name, free))}
+            self.rows = self.rows.only(needed)
+            self.columns = self.rows.schema.names
 
     def note_what_is_left_out(self) -> None:
         if self.rows:
@@ -96,8 +107,7 @@ class Cases:
         """For each part of the answer to each batch of `size` rows: the count of rows before, the cells, the part."""
         assert self.rows
         start = 0
-        tables = self.rows.tables(size)
-        with progress(self.rows.count, "rows", shown) as advance:
+        with progress(self.rows.count, "rows", shown) as advance, closing(ahead(self.rows.tables(size))) as tables:
             for table in tables:
                 try:
                     for part in answer(self._evidence(table, start)):

@@ -55,13 +55,13 @@ def is_table(rows: str | None) -> bool:
 
 def table_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `read_table` and `open_rows`. Those that ROWS has no use for are refused."""
-    from einpgm.case_files import PARQUET, extension
+    from einpgm.case_files import ARROW, PARQUET, extension
 
     if not is_table(args.rows):
         refuse(args, ["encoding"], "without a table in ROWS. That of MODEL is --model-encoding")
         refuse(args, [*_FOR_TEXT, "missing", "ignore"], "without a table in ROWS")
-    elif extension(args.rows) in PARQUET:
-        refuse(args, _FOR_TEXT, "to a Parquet file")
+    elif extension(args.rows) in PARQUET + ARROW:
+        refuse(args, _FOR_TEXT, "to a Parquet or Arrow file")
     return {name: value for name in _FOR_TEXT if (value := getattr(args, name)) is not None}
 
 

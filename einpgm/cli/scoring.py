@@ -50,6 +50,8 @@ def score(cases: Cases, answer: Callable[..., Iterable[Part]], size: int, output
             for start, cells, part in parts:
                 impossible += len(part.impossible)
                 named.extend(start + int(row) + 1 for row in islice(part.impossible, _ROWS_NAMED - len(named)))
+                if cases.kept is not None:  # the metadata may describe the other columns
+                    cells = cells.select(list(dict.fromkeys(cases.kept))).replace_schema_metadata()
                 yield _joined(cells, part, cases.rows.path)
 
     with (
@@ -84,7 +86,7 @@ def _joined(cells: pa.Table, part: Part, path: str) -> pa.Table:
             f"{path} already has the output's columns {listing(clashes, 3)}."
             " If it was scored before, score the original; otherwise rename or remove them."
         )
-    if part.repeats > 1:
+    if part.repeats > 1 and cells.num_columns:
         cells = cells.take(np.arange(cells.num_rows).repeat(part.repeats))
     arrays = part.columns.values()
     fields = [*cells.schema, *(pa.field(name, array.type) for name, array in part.columns.items())]

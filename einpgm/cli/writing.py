@@ -1,18 +1,21 @@
-"""Streams of Arrow tables into CSV and Parquet files, which appear whole or not at all."""
+"""Streams of Arrow tables into CSV, Parquet and Arrow files, which appear whole or not at all."""
 
 import codecs
 import csv
 import io
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import BinaryIO
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, BinaryIO
 
 import pyarrow as pa
+lazy import polars as pl
+lazy import pyarrow.parquet as pq
 
 from einpgm.atomic import replacing
-from einpgm.case_files import PARQUET, compression, extension
+from einpgm.case_files import ARROW, PARQUET, compression, extension
 from einpgm.errors import FormatError
 
 Write = Callable[[pa.Table], None]
@@ -23,9 +26,11 @@ _DELIMITERS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 def open_output(path: str | None, spreadsheet: bool = False) -> Iterator[Write]:
     """A function that appends a table to `path`, or to standard output. The first one sets the columns."""
     kind = extension(path or "")
-    if kind not in _DELIMITERS and (kind not in PARQUET or compression(path or "")):
-        raise FormatError(f"{path}: unknown table format. OUT must end in .csv, .tsv, .csv.gz or .parquet.")
-    with open_bytes(path) as file, _parquet(file) if kind in PARQUET else _csv(file, _DELIMITERS[kind]) as write:
+    if kind not in _DELIMITERS and (kind not in PARQUET + ARROW or compression(path or "")):
+        raise FormatError(f"{path}: unknown table format. OUT must end in .csv, .tsv, .csv.gz, .parquet or .arrow.")
+    writing = partial(_typed, start=_parquet if kind in PARQUET else _arrow)
+    writing = partial(_csv, delimiter=_DELIMITERS[kind]) if kind in _DELIMITERS else writing
+    with open_bytes(path) as file, writing(file) as write:
         if spreadsheet:
             file.write(codecs.BOM_UTF8)  # without it, Excel assumes a local code page
             yield lambda table: write(_without_formulas(table))
@@ -69,18 +74,13 @@ def open_bytes(path: str | None) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _parquet(file: BinaryIO) -> Iterator[Write]:
-    import pyarrow.parquet as pq
-
+def _typed(file: BinaryIO, start: Callable[[BinaryIO, pa.Schema], Any]) -> Iterator[Write]:
     writer = None
 
     def write(table: pa.Table) -> None:
         nonlocal writer
-        if writer is None:
-            # Trying a dictionary on probabilities is five times slower, and makes the file larger.
-            labels = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-            writer = pq.ParquetWriter(file, table.schema, use_dictionary=labels, write_statistics=labels)
-        writer.write_table(table)
+        writer = writer or start(file, table.schema)
+        writer.write_table(table if table.schema == writer.schema else table.cast(writer.schema))
 
     try:
         yield write
@@ -89,22 +89,26 @@ def _parquet(file: BinaryIO) -> Iterator[Write]:
             writer.close()
 
 
+def _parquet(file: BinaryIO, schema: pa.Schema) -> Any:
+    # Trying a dictionary on probabilities is five times slower, and makes the file larger.
+    labels = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    return pq.ParquetWriter(file, schema, use_dictionary=labels, write_statistics=labels)
+
+
+def _arrow(file: BinaryIO, schema: pa.Schema) -> Any:
+    """Such a file has one dictionary for each column, and the batches may not share theirs."""
+    plain = [x.with_type(x.type.value_type) if pa.types.is_dictionary(x.type) else x for x in schema]
+    writer = pa.ipc.new_file(file, schema := pa.schema(plain, schema.metadata))
+    return SimpleNamespace(schema=schema, write_table=writer.write_table, close=writer.close)
+
+
 @contextmanager
 def _csv(file: BinaryIO, delimiter: str) -> Iterator[Write]:
-    import pyarrow.csv as arrow_csv
-
-    def lines(batch: pa.RecordBatch, quoting: str = "none") -> pa.Buffer:
-        sink = pa.BufferOutputStream()
-        try:
-            options = arrow_csv.WriteOptions(include_header=False, delimiter=delimiter, quoting_style=quoting)
-            arrow_csv.write_csv(batch, sink, options)
-        except pa.ArrowInvalid:  # Arrow quotes all text or none, so quotes wait until a cell needs them
-            if quoting != "none":
-                raise
-            return lines(batch, "needed")
-        return sink.getvalue()
-
+    """Polars prints numbers several times as fast as Arrow, and that costs more than inferring them."""
     started = False
+
+    def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+        return column if column.type in (pa.float64(), pa.string()) else column.cast(pa.string())
 
     def write(table: pa.Table) -> None:
         nonlocal started
@@ -115,8 +119,9 @@ def _csv(file: BinaryIO, delimiter: str) -> Iterator[Write]:
             csv.writer(header := io.StringIO(), delimiter=delimiter).writerow(table.column_names)
             file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
             started = True
-        for text in pool.map(lines, table.to_batches(1024)):
-            file.write(text)
+        frame = pl.DataFrame(pa.table(list(map(as_text, table.columns)), list(map(str, range(table.num_columns)))))
+        frame = frame.with_columns(pl.col(pl.String).replace("", None))  # which it would quote
+        frame.write_csv(text := io.BytesIO(), include_header=False, separator=delimiter)
+        file.write(text.getbuffer())
 
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # printing the numbers costs more than inferring them
-        yield write
+    yield write
