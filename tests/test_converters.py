@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from diagrams import wildcatter
 
 import einpgm as ep
 
@@ -90,7 +91,7 @@ def test_pgmpy_tables_are_read_by_label(pgmpy):
         ep.from_pgmpy(model)
 
 
-@pytest.mark.parametrize("kind", ["LinearGaussianBayesianNetwork", "DynamicBayesianNetwork", "FactorGraph"])
+@pytest.mark.parametrize("kind", ["DynamicBayesianNetwork", "FactorGraph"])
 def test_other_pgmpy_models_are_refused_by_name(pgmpy, kind):
     with pytest.raises(ep.ModelError, match=f"this {kind}"):
         ep.from_pgmpy(getattr(pgmpy.models, kind)())
@@ -107,8 +108,8 @@ def test_pyagrum_variables_and_tables_of_every_kind(gum):
     assert net.parents["b"] == ("a", "c", "d") and net.states["d"] == ("[0;1.5[", "[1.5;3]")
     for name, ours in ep.marginals(net).items():
         assert np.allclose(ours, engine.posterior(name).toarray())
-    with pytest.raises(ep.ModelError, match="this InfluenceDiagram"):
-        ep.from_pyagrum(gum.InfluenceDiagram())
+    with pytest.raises(ep.ModelError, match="this DAG"):
+        ep.from_pyagrum(gum.DAG())
 
 
 def test_pyagrum_labels_are_text(gum):
@@ -128,3 +129,51 @@ def test_an_absent_peer_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyagrum", None)
     with pytest.raises(ImportError, match="pip install pyagrum"):
         ep.to_pyagrum(NET)
+
+
+def test_linear_gaussian_networks_go_to_and_from_pgmpy(pgmpy):
+    nodes = [ep.Gaussian("c", 3, 0.25, {"b": -2, "a": 0.5}), ep.Gaussian("a", 1, 9), ep.Gaussian("b", 0, 4, {"a": 3})]
+    net = ep.BayesianNetwork(nodes, {"a": "The first"})
+    theirs = ep.to_pgmpy(net)
+    assert theirs.check_model() and theirs.get_cpds("a").std == 3 and ep.from_pgmpy(theirs) == net
+    mean, covariance = theirs.to_joint_gaussian()
+    ours = ep.query(net, ["a", "b", "c"])
+    assert np.allclose(ours.mean, mean) and np.allclose(ours.covariance, covariance)
+    theirs.get_cpds("a").std = -3
+    with pytest.raises(ep.ModelError, match="std=-3"):
+        ep.from_pgmpy(theirs)
+    theirs.add_node("bare")
+    with pytest.raises(ep.ModelError, match="no table for 'bare'"):
+        ep.from_pgmpy(theirs)
+
+
+def test_what_a_peer_cannot_hold_is_refused():
+    mixed = ep.BayesianNetwork([ep.CPT("s", [0, 1], [0.5, 0.5]), ep.Gaussian("x", [0, 1], parents=["s"])])
+    for convert, model, message in [
+        (ep.to_pgmpy, mixed, "all discrete or all Gaussian"),
+        (ep.to_pyagrum, mixed, "'x' are Gaussian"),
+        (ep.to_pgmpy, wildcatter(), "this InfluenceDiagram"),
+    ]:
+        with pytest.raises(ep.ModelError, match=message):
+            convert(model)
+    graph = ep.to_networkx(mixed)
+    assert list(graph.edges) == [("s", "x")] and graph.nodes["x"]["states"] == ()
+
+
+def test_influence_diagrams_go_to_and_from_pyagrum(gum):
+    oil = wildcatter().with_cpts([ep.Decision("drill", ["no", "yes"], ["test", "result"])])
+    theirs = ep.to_pyagrum(oil)
+    engine = gum.ShaferShenoyLIMIDInference(theirs)
+    engine.makeInference()
+    assert engine.MEU()["mean"] == pytest.approx(ep.solve(oil).expected_utility)
+    assert ep.from_pyagrum(theirs) == oil
+    cut = ep.InfluenceDiagram([ep.Decision("dose", ep.Intervals([0, 1, 5])), ep.Utility("gain", [1, 2], ["dose"])])
+    assert ep.from_pyagrum(ep.to_pyagrum(cut)).intervals["dose"].edges == (0, 1, 5)
+    with pytest.raises(ep.ModelError, match="intervals of 'oil'"):
+        ep.to_pyagrum(oil.with_intervals({"oil": [0, 1, 2, 3]}))
+
+
+def test_a_diagram_as_a_graph():
+    graph = ep.to_networkx(oil := wildcatter())
+    assert set(graph.edges) == set(oil.edges)
+    assert [graph.nodes[name]["kind"] for name in ("oil", "drill", "fee")] == ["chance", "decision", "utility"]
