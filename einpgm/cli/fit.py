@@ -17,7 +17,7 @@ from einpgm.model import Network
 from einpgm.model.decisions import InfluenceDiagram
 
 _FOR_TABLES = ("fixed", "restarts", "max_iterations", "tolerance")
-_FOR_GRAPH = ("method", "score", "max_parents", "required", "forbidden", "root", "bins", "target")
+_FOR_GRAPH = ("method", "score", "max_parents", "required", "forbidden", "root", "bins", "target", "continuous")
 _FOR_BOTH = ("prior", "sample_size", "weights", "ignore", "missing", "seed")
 
 
@@ -43,13 +43,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("without MODEL, the graph is learned too").add_argument
     add("--method", choices=["hill-climbing", "chow-liu"], help="(default: hill-climbing)")
-    add("--score", choices=["bic", "bdeu"], help="(default: bic)")
+    add("--score", choices=["bic", "aic", "log-likelihood", "bdeu"], help="(default: bic)")
     add("--max-parents", metavar="N", type=int, help="of each variable (default: no limit)")
     add("--required", metavar=("PARENT", "CHILD"), nargs=2, action="append", help="an edge to keep")
     add("--forbidden", metavar=("PARENT", "CHILD"), nargs=2, action="append", help="an edge to leave out")
     add("--root", metavar="NAME", help="of a Chow-Liu tree (default: the first column)")
     add("--target", metavar="COLUMN", help="the class, which the bins of numbers should tell apart")
     add("--bins", metavar="[NAME=]BINS", type=_bins, action="append", help="a count, edges as in 0,18,inf, or 'off'")
+    add(
+        "--continuous", metavar="NAME", action="append", help="a column to keep Gaussian, or 'all' that would be binned"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -90,7 +93,11 @@ def _learned(rows: Rows, options: dict[str, Any]) -> Network:
     bins = dict(options.pop("bins", ()))
     if "" in bins and len(bins) > 1:
         raise QueryError("Give --bins once for all the columns, or with a name each time.")
+    if options.get("continuous") == ["all"] and "all" not in map(str.strip, rows.schema.names):
+        options["continuous"] = True
     learned = learn_structure(whole_table(rows), bins=bins.get("", bins), **options)
+    if learned.continuous:
+        note(f"Kept as Gaussian: {listing(learned.continuous)}.")
     for name, intervals in learned.intervals.items():
         note(f"Binned {name!r} at {listing(intervals.edges[1:-1])}.")
     return learned

@@ -18,6 +18,7 @@ from einpgm.learning.skeletons import uniform
 from einpgm.learning.structure import LIKELIHOOD, learn_structure, rows_of, searched
 from einpgm.model import BayesianNetwork, Label
 from einpgm.queries import query
+from einpgm.queries.request import check_discrete
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -139,6 +140,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         options: dict[str, Any] = {"weights": weights, "missing": self.missing, "seed": self.seed}
         declared = {self.target_: classes}
         if isinstance(self.structure, BayesianNetwork):
+            check_discrete(self.structure, "A Classifier")
             self._left_out = set()
             return fit(self.structure, table, self.prior, bins=self.bins, **options)
         if self.structure == "learned":

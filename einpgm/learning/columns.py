@@ -12,6 +12,7 @@ from einpgm.evidence import Codes
 from einpgm.labels import frames
 from einpgm.labels.cells import MISSING, Label, codes_of, label_of, marks_of, one_for_each_state
 from einpgm.labels.frames import Column, Frame, column_named, factorise, is_from
+from einpgm.labels.names import names_in
 from einpgm.learning.binning import Binning, Measured, is_id, measured_in
 from einpgm.model import Intervals
 from einpgm.model.intervals import intervals_in
@@ -117,14 +118,28 @@ def states_in(
     ignore: Iterable[Hashable],
     missing: object,
     weights: np.ndarray | None,
+    continuous: object = None,
 ) -> dict[Hashable, Sequence[Label]]:
-    """The states of every column that can be a variable. Those that are not declared come from the cells."""
+    """The states of every column that can be a variable. Those that are not declared come from the cells.
+
+    The `continuous` columns have none. True means those that would be binned by default.
+    """
     columns = columns_of(table)
     declared = {column_named(name, columns, "states"): labels for name, labels in checked_declarations(states).items()}
     ignored = {column_named(name, columns, "ignore") for name in ignore}
     # IDnum is Netica's number for a case.
     names = {key: str(key) for key in columns if key not in ignored and (key != "IDnum" or key in declared)}
     binning = Binning(bins, target, names.values(), {str(key): labels for key, labels in declared.items()})
+    if continuous is True and not isinstance(bins, Mapping | None):
+        raise ModelError("With continuous=True, bins= is a dict of the columns to bin all the same.")
+    for name in () if isinstance(continuous, bool) else names_in(continuous):
+        key = column_named(name, columns, "continuous")
+        is_cut = isinstance(bins, Mapping) and str(key) in map(str, bins)
+        if key not in names or declared.get(key) or is_cut or str(key) == str(target):
+            raise ModelError(
+                f"{name!r} is in continuous=, so it cannot be in states=, bins=, target=, weights= or ignore=."
+            )
+        declared[key] = ()
     surveyed = seen_in(table, {key: names[key] for key in names if key not in declared}, binning, missing, weights)
     found, unfit = {}, []
     for key, name in names.items():
@@ -135,6 +150,8 @@ def states_in(
         if intervals := seen.binned(name, binning):
             own: Sequence[Label] = intervals
             is_fit = seen.intervals or binning.is_asked(name) or not is_id(key, column, missing)
+            if continuous is True and not (seen.intervals or binning.is_asked(name)):
+                own = ()
         else:
             if weights is not None and not _is_categorical(column):  # beside counts, only its type tells towns from ids
                 seen = seen if isinstance(table, Codes) else _labels_in(key, column, missing, None)
@@ -148,8 +165,10 @@ def states_in(
     problem = f"are empty, or have a new value in most rows, as an id does: {listing(unfit)}. {advice}"
     if not found:
         raise EvidenceError(f"There is nothing to learn from. {f'The columns {problem}' if unfit else 'No columns.'}")
+    if continuous is True and all(found.values()):
+        raise EvidenceError("continuous=True found no column of many numbers. Name the columns, or leave it out.")
     if unfit:
-        warnings.warn(f"Left out the columns that {problem}", stacklevel=4)
+        warnings.warn(f"Left out the columns that {problem}", stacklevel=5)
     return found
 
 

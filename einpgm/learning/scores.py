@@ -15,7 +15,7 @@ import numpy as np
 from einpgm.learning.counting import counted, log_gamma, merged, packed, runs
 
 MOST_CELLS = 1 << 18  # of a table that a search may propose
-_MOST_HELD = 1 << 27  # bytes
+MOST_HELD = 1 << 27  # bytes
 
 Scope = tuple[int, ...]  # sorted
 
@@ -112,7 +112,7 @@ class Scorer:
         return self._extended[scope]
 
     def _keep(self, scope: Scope, counts: np.ndarray) -> None:
-        if self._held > _MOST_HELD:
+        if self._held > MOST_HELD:
             self._supersets, self._held = {}, 0
         self._held += counts.nbytes
         shaped = counts.reshape(len(counts), *(self.sizes[v] for v in scope))

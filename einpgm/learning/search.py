@@ -1,13 +1,25 @@
 """Searches for a graph. `edges[u, v]` says that u is a parent of v."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from einpgm.learning.scores import Scorer
+from einpgm.learning.scores import Scope
 
 Edge = tuple[int, int]
+_MOST_ROUNDS = 20
+
+
+class Families(Protocol):
+    """A score that is a sum over the variables."""
+
+    sizes: Sequence[int]
+
+    def family(self, child: int, parents: Scope) -> tuple[float, np.ndarray]: ...
+
+
+Search = Callable[[Families, np.ndarray], np.ndarray]  # from some edges to better ones
 
 
 class Limits(NamedTuple):
@@ -19,7 +31,7 @@ class Limits(NamedTuple):
 class _Graph:
     """An acyclic graph that knows its score, and what each change would gain."""
 
-    def __init__(self, scorer: Scorer, limits: Limits, edges: np.ndarray) -> None:
+    def __init__(self, scorer: Families, limits: Limits, edges: np.ndarray) -> None:
         count = len(edges)
         self.scorer, self.limits = scorer, limits
         self.edges, self.reaches = np.zeros((count, count), bool), np.eye(count, dtype=bool)
@@ -73,7 +85,7 @@ class _Graph:
         return single[u, v], [(u, v)]
 
 
-def hill_climbing(scorer: Scorer, start: np.ndarray, limits: Limits, tabu: int) -> np.ndarray:
+def hill_climbing(scorer: Families, start: np.ndarray, limits: Limits, tabu: int) -> np.ndarray:
     graph = _Graph(scorer, limits, start | limits.required)
     _climb(graph, tabu)
     tried: set[tuple[int, int, bytes]] = set()
@@ -126,7 +138,27 @@ def _turn_each_edge(graph: _Graph, tried: set[tuple[int, int, bytes]]) -> bool:
     return graph.score > first + graph.noise
 
 
-def spanning_tree(scorer: Scorer, root: int, shared: Sequence[int] = ()) -> np.ndarray:
+def structural_em[M](
+    model: M,
+    edges: np.ndarray,
+    improved: Callable[[M, np.ndarray], np.ndarray],
+    refitted: Callable[[np.ndarray], tuple[float, M]],
+) -> M:
+    """Edges are `improved` on rows that the best model so far completes, then `refitted` and scored on real rows."""
+    best, tried = -np.inf, set()
+    for _ in range(_MOST_ROUNDS):
+        found = improved(model, edges)
+        if found.tobytes() in tried:
+            break
+        tried.add(found.tobytes())
+        value, candidate = refitted(found)
+        if value < best + 1:  # less than a nat is not worth another round
+            break
+        best, model, edges = value, candidate, found
+    return model
+
+
+def spanning_tree(scorer: Families, root: int, shared: Sequence[int] = ()) -> np.ndarray:
     """The best tree, by Prim's algorithm. The `shared` variables stay out of it, as parents of all the others."""
     count = len(scorer.sizes)
     edges, outside = np.zeros((count, count), bool), ~np.isin(range(count), shared)

@@ -1,7 +1,7 @@
 """Learning the graph."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -17,18 +17,17 @@ from einpgm.learning.columns import columns_of, states_in
 from einpgm.learning.counting import log_product, merged
 from einpgm.learning.em import Problem
 from einpgm.learning.fitting import fit
+from einpgm.learning.mixed import MixedRows, placeholder
 from einpgm.learning.priors import checked_sample_size, is_bdeu
 from einpgm.learning.scores import BIC, BDeu, Score, Scorer, family_score
-from einpgm.learning.search import Limits, hill_climbing, spanning_tree
+from einpgm.learning.search import Limits, Search, hill_climbing, spanning_tree, structural_em
 from einpgm.learning.skeletons import States, parents_in, uniform
 from einpgm.learning.sources import One, source_of
 from einpgm.learning.weights import left_alone, or_default, row_weights
 from einpgm.model import BayesianNetwork
 from einpgm.queries import sample
 
-Search = Callable[[Scorer, np.ndarray], np.ndarray]  # from some edges to better ones
 LIKELIHOOD = BIC(penalty=0)
-_MOST_ROUNDS = 20
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,7 @@ def learn_structure(
     weights: Any = None,
     states: Any = None,
     bins: Any = None,
+    continuous: Any = None,
     target: str | None = None,
     ignore: Any = (),
     missing: Any = None,
@@ -67,20 +67,27 @@ def learn_structure(
     Rows with missing cells are used too, by structural EM, whose draws come from `seed`.
 
     method: "hill-climbing"; or "chow-liu", the tree of greatest likelihood, pointing away from `root`.
-    score: "bic"; or "bdeu", with its `sample_size`.
+    score: "bic", "aic" or "log-likelihood"; or, for discrete variables, "bdeu" with its `sample_size`.
+    continuous: the columns to keep as Gaussian variables; or True, for all that would be binned by default.
     required, forbidden: lists of (parent, child) edges.
     tabu: how many moves in a row may gain nothing (10). 0 is plain greedy search.
     prior, weights, states, bins, target: as for `fit`.
     """
-    rows = rows_of(table, states, bins, target, weights, ignore, missing)
+    rows = _any_rows(table, states, bins, target, weights, ignore, missing, continuous)
     names, measure = list(rows.states), _score_named(score, checked_sample_size(sample_size, score, prior), rows)
     limits = _limits(names, required, forbidden, max_parents)
+    is_gaussian = np.array([not labels for labels in rows.states.values()])
+    to_discrete = np.outer(is_gaussian, ~is_gaussian)
     search: Search
     if method == "chow-liu":
         if limits.required.any() or limits.forbidden.any() or max_parents == 0:
             raise QueryError("A Chow-Liu tree takes no limits. Use method='hill-climbing' with max_parents=1.")
-        if tabu is not None or is_bdeu(score):
+        if tabu is not None or str(score).lower() != "bic":
             raise QueryError("A Chow-Liu tree has the greatest likelihood, so score= and tabu= do not apply.")
+        if to_discrete.any():
+            raise QueryError(
+                "A Chow-Liu tree is all discrete or all Gaussian. Use method='hill-climbing' with max_parents=1."
+            )
         first = 0 if root is None else names.index(known(names, [root], "root")[0])
         measure, search = LIKELIHOOD, lambda scorer, _: spanning_tree(scorer, first)
     elif method != "hill-climbing":
@@ -88,9 +95,14 @@ def learn_structure(
     elif root is not None:
         raise QueryError("root= goes with method='chow-liu'. Here, forbid the edges into it.")
     else:
+        limits = limits._replace(forbidden=limits.forbidden | to_discrete)
         search = partial(hill_climbing, limits=limits, tabu=10 if tabu is None else whole(tabu, "tabu"))
-    start = searched(rows, measure, search, seed)
-    return fit(start, rows.codes, prior, sample_size=sample_size if is_bdeu(prior) else None, weights=rows.weights)
+    sample_size = sample_size if is_bdeu(prior) else None
+    if isinstance(rows, MixedRows):
+        assert isinstance(measure, BIC)
+        placeholder(rows.states, rows.parents_of(limits.required))  # refuses a Gaussian parent of a discrete variable
+        return rows.fitted(rows.searched(measure, search, limits.required, seed), prior, sample_size=sample_size)
+    return fit(searched(rows, measure, search, seed), rows.codes, prior, sample_size=sample_size, weights=rows.weights)
 
 
 def score(
@@ -102,33 +114,67 @@ def score(
     weights: Any = None,
     states: Any = None,
     bins: Any = None,
+    continuous: Any = None,
     target: str | None = None,
     ignore: Any = (),
     missing: Any = None,
 ) -> float:
-    """The BIC or BDeu of a network's graph, or of a list of edges over all the columns. In nats; higher is better.
+    """The score of a network's graph, or of a list of edges over all the columns. In nats; higher is better.
 
     With missing cells, BIC uses the likelihood of the observed cells, and BDeu is Cheeseman and Stutz's approximation.
     """
-    if isinstance(model, BayesianNetwork):
-        refuse_with_network({"states": states, "bins": bins, "target": target})
+    rows: Rows | MixedRows
+    if is_network := isinstance(model, BayesianNetwork):
+        refuse_with_network({"states": states, "bins": bins, "target": target, "continuous": continuous})
         table = _one(table)
-        rows = _encoded(model, table, or_default(weights, table, model.variables, ignore), ignore, missing)
+        weights = or_default(weights, table, model.variables, ignore)
         model = model.with_tables({name: model.tables[name] for name in model._names(model._noisy)})
+        if model.continuous:
+            rows = MixedRows(model, table, weights, left_alone(ignore, weights), missing)
+        else:
+            rows = _encoded(model, table, weights, ignore, missing)
     else:
-        parents, rows = parents_in(model), rows_of(table, states, bins, target, weights, ignore, missing)
+        parents = parents_in(model)
+        rows = _any_rows(table, states, bins, target, weights, ignore, missing, continuous)
         known(rows.states, parents, "edges")
-        model = uniform(rows.states, parents)
-    return _fitted(model, rows, _score_named(score, checked_sample_size(sample_size, score), rows), 1e-9)[0]
+        model = (placeholder if isinstance(rows, MixedRows) else uniform)(rows.states, parents)
+    measure = _score_named(score, checked_sample_size(sample_size, score), rows)
+    if isinstance(rows, Rows):
+        return _fitted(model, rows, measure, 1e-9)[0]
+    assert isinstance(measure, BIC)
+    rows.check_variances(model.parents)
+    if rows.is_gappy.any():
+        return rows.by_em(model if is_network else model.parents, measure, 1e-10)[0]
+    total = rows.gaussian_score(model.parents, measure)
+    if len(model.continuous) < len(model.variables):
+        discrete = model.without(model.continuous)
+        total += _fitted(discrete, Rows(discrete.states, rows.discrete_codes(), rows.cells.weights), measure, 1e-9)[0]
+    return total
 
 
 def rows_of(table: Any, states: Any, bins: object, target: str | None, weights: Any, ignore: Any, missing: Any) -> Rows:
+    found, table, numbers, unused = _surveyed(table, states, bins, target, weights, ignore, missing, None)
+    return _encoded(uniform(found, {}), table, numbers, unused, missing)
+
+
+def _any_rows(
+    table: Any, states: Any, bins: object, target: str | None, weights: Any, ignore: Any, missing: Any, continuous: Any
+) -> Rows | MixedRows:
+    found, table, numbers, unused = _surveyed(table, states, bins, target, weights, ignore, missing, continuous)
+    if all(found.values()):
+        return _encoded(uniform(found, {}), table, numbers, unused, missing)
+    return MixedRows(placeholder(found, {}), table, numbers, unused, missing)
+
+
+def _surveyed(
+    table: Any, states: Any, bins: object, target: str | None, weights: Any, ignore: Any, missing: Any, continuous: Any
+) -> tuple[States, Any, np.ndarray | None, list[Any]]:
+    """The variables' states, the table, the weights of its rows, and its other columns."""
     table = _one(table)
     weights = or_default(weights, table, states, ignore)
     numbers = row_weights(table, weights)
-    found = states_in(table, states, bins, target, left_alone(ignore, weights), missing, numbers)
-    unused = [name for name in columns_of(table) if name not in found]
-    return _encoded(uniform({str(name): found[name] for name in found}, {}), table, numbers, unused, missing)
+    found = states_in(table, states, bins, target, left_alone(ignore, weights), missing, numbers, continuous)
+    return {str(name): found[name] for name in found}, table, numbers, [x for x in columns_of(table) if x not in found]
 
 
 def searched(rows: Rows, measure: Score, search: Search, seed: Any) -> BayesianNetwork:
@@ -139,19 +185,18 @@ def searched(rows: Rows, measure: Score, search: Search, seed: Any) -> BayesianN
         return _network(rows.states, search(Scorer(measure, codes, rows.weights, sizes), edges))
     # Structural EM: every family is scored on the same rows, completed by draws from the best model so far.
     rng, distinct = generator(seed), merged(codes, rows.weights, sizes)
-    best, model, tried = -np.inf, _fitted(_network(rows.states, edges), rows, measure, 1e-6)[1], set()
-    for _ in range(_MOST_ROUNDS):
+    weights = rows.weights
+
+    def improved(model: BayesianNetwork, edges: np.ndarray) -> np.ndarray:
+        nonlocal codes, weights
         codes, weights = _completed(model, *distinct, rng)
-        found = search(Scorer(measure, codes, weights, sizes), edges)
-        if found.tobytes() in tried:
-            break
-        tried.add(found.tobytes())
-        start = fit(_network(rows.states, found), Codes(codes.T, model.variables), "bdeu", weights=weights)
-        value, candidate = _fitted(start, rows, measure, 1e-6)
-        if value < best + 1:  # less than a nat is not worth another round
-            break
-        best, model, edges = value, candidate, found
-    return model
+        return search(Scorer(measure, codes, weights, sizes), edges)
+
+    def refitted(edges: np.ndarray) -> tuple[float, BayesianNetwork]:
+        start = fit(_network(rows.states, edges), Codes(codes.T, list(rows.states)), "bdeu", weights=weights)
+        return _fitted(start, rows, measure, 1e-6)
+
+    return structural_em(_fitted(_network(rows.states, edges), rows, measure, 1e-6)[1], edges, improved, refitted)
 
 
 def _completed(
@@ -201,12 +246,17 @@ def _network(states: States, edges: np.ndarray) -> BayesianNetwork:
     return uniform(states, {name: [names[u] for u in np.flatnonzero(into)] for name, into in zip(names, edges.T)})
 
 
-def _score_named(name: object, sample_size: float, rows: Rows) -> Score:
+def _score_named(name: object, sample_size: float, rows: Rows | MixedRows) -> Score:
     if is_bdeu(name):
+        if isinstance(rows, MixedRows):
+            raise QueryError(
+                "The score 'bdeu' has no form for Gaussian variables. Use 'bic', 'aic' or 'log-likelihood'."
+            )
         return BDeu(sample_size)
-    if str(name).lower() != "bic":
-        raise QueryError(f"score is 'bic' or 'bdeu'; got {name!r}.")
-    return BIC(math.log(max(rows.total, 1)) / 2)
+    penalties = {"bic": math.log(max(rows.total, 1)) / 2, "aic": 1.0, "log-likelihood": 0.0}
+    if str(name).lower() not in penalties:
+        raise QueryError(f"score is 'bic' or 'bdeu', or else 'aic' or 'log-likelihood'; got {name!r}.")
+    return BIC(penalties[str(name).lower()])
 
 
 def _limits(names: Sequence[str], required: Any, forbidden: Any, max_parents: Any) -> Limits:
