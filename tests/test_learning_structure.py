@@ -118,7 +118,7 @@ def test_columns_too_wide_to_join():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"score": "aic"}, "'bic' or 'bdeu'"),
+        ({"score": "k2"}, "'bic' or 'bdeu'"),
         ({"method": "pc"}, "chow-liu"),
         ({"required": [("D", "I"), ("I", "D")]}, "cycle"),
         ({"required": [("D", "I")], "forbidden": [("D", "I")]}, "both"),
