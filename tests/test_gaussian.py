@@ -115,7 +115,8 @@ def test_a_variance_of_zero():
     found = ep.marginals(SUM, {"a": 0.1, "total": 0.3})
     assert (found["b"].mean, found["b"].variance, found["a"].mean) == (pytest.approx(0.2), 0, 0.1)
     assert ep.log_evidence(SUM, {"a": 0.1, "b": 0.2, "total": 0.3}) == pytest.approx(found.log_evidence)
-    assert ep.log_evidence(SUM, wrong := {"a": 0.1, "b": 0.2, "total": 0.3000001}) == -np.inf
+    wrong = {"a": 0.1, "b": 0.2, "total": 0.3000001}
+    assert ep.log_evidence(SUM, wrong) == -np.inf
     with pytest.raises(ep.ImpossibleEvidenceError):
         ep.marginals(SUM, wrong)
     table = {"a": [1, 1], "b": [2, 2], "total": [3, 4]}

@@ -54,6 +54,10 @@ def literal(xp: Any, x: float) -> Number:
     return _number(xp, xp.full(x))
 
 
+def scalar(xp: Any, high: float, low: float) -> Number:
+    return (xp.full(high), xp.full(low), xp.abs(xp.full(high))) if xp.is_wide else (xp.full(high),)
+
+
 def read(xp: Any, array: np.ndarray, start: Any) -> Number:
     return _number(xp, xp.load(array, start))
 
@@ -136,10 +140,10 @@ def rounded(xp: Any, x: Number) -> Number:
     return _number(xp, x[0])
 
 
-def doubted(xp: Any, doubt: Number, x: Number, scale: Number, least: Number) -> Number:
+def doubted(xp: Any, x: Number, scale: Number, least: Number) -> Number:
     is_safe = x[0] >= scale[0] * (least[0] if xp.is_wide else xp.full(_PLAIN_LOSS))
-    more = _number(xp, xp.where(is_safe, doubt[0], xp.full(1.0)))
-    return select(xp, least, more, doubt) if xp.is_wide else more
+    doubt = _number(xp, xp.where(is_safe, xp.full(0.0), xp.full(1.0)))
+    return select(xp, least, doubt, literal(xp, 0.0)) if xp.is_wide else doubt
 
 
 def remaining(xp: Any, lengths: np.ndarray, first: int, step: int) -> Number:

@@ -108,7 +108,7 @@ def _register(function: Callable[..., Any]) -> None:
     """Where compiled code calls it, it runs on an `_Emitter`."""
     returns = function.__annotations__["return"]
 
-    def result_type(xp: Any, a: Any = None, b: Any = None, c: Any = None, d: Any = None) -> Any:
+    def result_type(xp: Any, a: Any = None, b: Any = None, c: Any = None) -> Any:
         parts = 2 if returns == arithmetic.Pair else 3 if xp.dtype == types.boolean else 1
         return types.none if returns is None else types.UniTuple(VectorType(xp.count), parts)
 

@@ -30,6 +30,8 @@ class Op(IntEnum):
     KEEP = 17  # only on a tape: sets a state, unless the sequence has no such step
     SAVE = 18  # only on a tape: for a later loop
     RESTORE = 19
+    PACK = 20  # only on a tape: a shared value as one number, which is quicker to read than a copy in each lane
+    END = 21  # of a block, on a tape
 
 
 class Block(IntEnum):

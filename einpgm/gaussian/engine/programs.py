@@ -133,12 +133,16 @@ class _Worker:
             inputs[:, len(left) :] = 0
             doubts, own_lengths, own_starts = np.zeros(padded), np.zeros(padded), np.zeros(padded, np.int64)
             own_lengths[: len(left)], own_starts[: len(left)] = lengths[chosen], starts[chosen]
+            slots, history = (
+                self.buffer("slots", tape.slots * stride),
+                self.buffer("history", longest * tape.saved * stride),
+            )
             function(
                 xp,
                 width,
                 stride,
                 (tape.code, tape.blocks, tape.constants, self.shared, tape.saved),
-                (self.buffer("slots", tape.slots * stride), self.buffer("history", longest * tape.saved * stride)),
+                (slots, history, self.buffer("scalars", tape.scalars)),
                 (inputs.reshape(-1), outputs.reshape(-1), doubts, own_lengths, own_starts),
                 (step_inputs.reshape(-1), step_outputs.reshape(-1), rows),
             )

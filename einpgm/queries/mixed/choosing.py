@@ -81,7 +81,9 @@ def solver_for(
         return solver(gaussians.intersection(compiled._store.pattern.observed), discrete if is_drawn else ())
     if request.rows < _FEW_ROWS and len(gaussians) <= _FEW_NODES:
         with suppress(QueryError, TooLargeError):
-            if (general := solver(gaussians, discrete if is_drawn else ())).layout.copies <= _FEW_NODES:
+            if (
+                general := solver(gaussians - (zero | traced).difference(cells), discrete if is_drawn else ())
+            ).layout.copies <= _FEW_NODES:
                 return general
     observed = gaussians.intersection(cells)
     known = discrete.union(v for v in observed if has_no_gaps(cells[v]))
