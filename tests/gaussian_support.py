@@ -92,8 +92,9 @@ class Truth(NamedTuple):
 
 def truth(net, case):
     case = {name: x for name, x in case.items() if x is not None}
-    order = list(TopologicalSorter(net.parents).static_order())
-    discrete, continuous = ([x for x in order if (x in net.continuous) == kind] for kind in (False, True))
+    discrete, continuous = [x for x in net.variables if net.states[x]], []
+    while left := [x for x in net.continuous if x not in continuous]:  # in the order declared, but parents first
+        continuous.append(next(x for x in left if set(left).isdisjoint(net.parents[x])))
     nodes, found = dict(net.cpts), {}
     for states in product(*([case[name]] if name in case else net.states[name] for name in discrete)):
         codes = {name: net.states[name].index(state) for name, state in zip(discrete, states)}

@@ -129,6 +129,14 @@ def test_a_variance_of_zero():
         )
 
 
+def test_of_cells_that_settle_each_other_the_first_declared_has_the_density():
+    a, b = (ep.Gaussian(name, 0, 0, {"h": weight}) for name, weight in [("a", 2), ("b", 5)])
+    for nodes, scale in ([a, b], 2), ([b, a], 5):
+        net = ep.BayesianNetwork([*nodes, ep.Gaussian("h")])
+        for table in {"a": 0, "b": 0}, {"b": [0] * 99, "a": [0] * 99}:
+            assert ep.log_evidence(net, table) == pytest.approx(-np.log(2 * np.pi * scale**2) / 2)
+
+
 def test_a_probability_beats_a_density():
     stay = ep.Gaussian("days", [0, 1], [0, 1e-6], parents=["admitted"])
     net = ep.BayesianNetwork([ep.CPT("admitted", ["no", "yes"], [0.01, 0.99]), stay])

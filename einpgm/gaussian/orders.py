@@ -1,11 +1,15 @@
 """An order for the covariance form: parents first, with few variables held at once."""
 
 import graphlib
+import heapq
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from einpgm.gaussian.layouts import Group
+from einpgm.model import Structure
 
 
 class Visit(NamedTuple):
@@ -16,10 +20,14 @@ class Visit(NamedTuple):
 
 
 def visits(
-    parents: Mapping[int, Sequence[int]], past: Collection[int], kept: Collection[int], groups: Mapping[int, Group]
+    parents: Mapping[int, Sequence[int]],
+    past: Collection[int],
+    kept: Collection[int],
+    groups: Mapping[int, Group],
+    in_turn: Sequence[int],
 ) -> list[Visit]:
-    """The `past` variables are held at the start, and the `kept` ones at the end."""
-    order = _order(parents, past)
+    """The `past` variables are held at the start, and the `kept` ones at the end. Those `in_turn` keep their order."""
+    order = _order({**parents, **{v: list({*parents[v], u}) for u, v in pairwise(in_turn)}}, past)
     place = dict.fromkeys(past, 0) | {v: k for k, v in enumerate(order)}
     last = dict(place)
     for together in *((v, *above) for v, above in parents.items()), *groups.values():
@@ -35,6 +43,20 @@ def visits(
     for k, v in enumerate(order):
         found.append(Visit(v, read[k], dropped[k], width + 1))
         width += 1 - len(dropped[k])
+    return found
+
+
+@lru_cache(maxsize=8)
+def ranks(structure: Structure, count: int) -> dict[int, int]:
+    """Of the first `count` variables: in the order declared, as far as Gaussian parents come first."""
+    sorter = graphlib.TopologicalSorter({v: [u for u in structure.regressors(v) if u < count] for v in range(count)})
+    ready, found = list[int](), dict[int, int]()
+    sorter.prepare()
+    while sorter:
+        for v in sorter.get_ready():
+            heapq.heappush(ready, v)
+        found[v := heapq.heappop(ready)] = len(found)
+        sorter.done(v)
     return found
 
 

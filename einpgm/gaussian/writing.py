@@ -14,7 +14,7 @@ from einpgm.gaussian.engine.adjoints import Shape
 from einpgm.gaussian.engine.formulas import ZERO, Block, Formulas, Op, Value
 from einpgm.gaussian.engine.programs import Program, Way
 from einpgm.gaussian.layouts import Group, Layout, Part, Sweep
-from einpgm.gaussian.orders import Visit, visits
+from einpgm.gaussian.orders import Visit, ranks, visits
 from einpgm.gaussian.precisions import Pattern, pair
 from einpgm.gaussian.terms import Density, Inputs, Moments, check_work
 
@@ -112,10 +112,13 @@ class _Step:
         self.cells = {v: inputs.read(("cell", v)) for v in sorted(known)}
 
     def _order(self, part: Part) -> list[Visit]:
-        past = part.carried if self.inputs.is_later else ()
-        return visits(
-            {v: self.inputs.parents(v) for v in part.nodes}, past, part.carried.values(), _groups(part, self.inputs)
-        )
+        inputs, question = self.inputs, self.layout.question
+        # Of cells that settle each other, the first has the density. That must not depend on the other evidence.
+        in_turn = [v for v in part.nodes if v in question.exact and v in question.observed]
+        if len(in_turn) > 1:
+            in_turn.sort(key=ranks(inputs.structure, self.layout.count).__getitem__)
+        parents, past = {v: inputs.parents(v) for v in part.nodes}, part.carried if inputs.is_later else ()
+        return visits(parents, past, part.carried.values(), _groups(part, inputs), in_turn)
 
     def forward(self, message: Moments) -> Moments:
         layout, left = self.layout, Moments()
