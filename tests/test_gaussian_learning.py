@@ -7,6 +7,7 @@ from support import shared
 from test_gaussian_time import random_dynamic
 
 import einpgm as ep
+from einpgm.learning import expectations
 
 EDGES = [("group", "y"), ("a", "y"), ("b", "y")]
 
@@ -58,6 +59,19 @@ def test_em_climbs_to_a_maximum(kind):
     assert (np.diff([line.objective for line in history]) > -1e-8).all()
     assert history[-1].log_likelihood == pytest.approx(ep.log_evidence(fitted, table, **options).sum())
     assert likelihood_is_flat(fitted, table, **options) and not likelihood_is_flat(model, table, **options)
+
+
+def test_either_way_of_counting_gives_the_same_fit(monkeypatch):
+    model, table = random_dynamic(np.random.default_rng(2), "hmm")[0], regression_rows()
+    assert any("[t-1]" in str(model.transition[name].parents) for name in model.continuous)
+    table, options = (
+        {"g0": table["a"], "g1": table["b"]},
+        {"lengths": [4] * 50, "weights": np.arange(50), "max_iterations": 2},
+    )
+    summed = ep.fit(model, table, **options)
+    monkeypatch.setattr(expectations, "_FEW_ENTRIES", 0)
+    for ours, theirs in zip(summed._tables, ep.fit(model, table, **options)._tables):
+        assert ours == pytest.approx(theirs)
 
 
 def test_the_nile():

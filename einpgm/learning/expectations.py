@@ -18,10 +18,13 @@ from einpgm.queries.counts import expected_counts
 from einpgm.queries.mixed.mixture import Mixture
 from einpgm.queries.mixed.posteriors import posteriors
 from einpgm.queries.request import any_request
+from einpgm.runtime.request import Request
+
+_FEW_ENTRIES = 256  # of the discrete tables, up to which summing their posteriors beats another pass for the counts
 
 
 class Family(NamedTuple):
-    """Of a stored Gaussian table."""
+    """Of a stored table."""
 
     variable: int
     switches: Group
@@ -29,14 +32,14 @@ class Family(NamedTuple):
     steps: str  # "first" or "later" if it holds at only those, else "all"
 
 
-def families_of(model: Directed) -> dict[int, Family]:
-    """By the table's position."""
+def families_of(model: Directed, are_gaussian: bool = True) -> dict[int, Family]:
+    """Of the Gaussian tables or else of the others, by position."""
     found, index = {}, model._structure.index
     for i, v in enumerate(map(index.__getitem__, model._owners)):
         structure, steps = model._structure, "all"
         if isinstance(model, DynamicNetwork) and v not in model._shared:
             structure, steps = (structure, "first") if i == v else (model._step._structure, "later")
-        if v in structure.gaussians:
+        if (v in structure.gaussians) == are_gaussian:
             found[i] = Family(v, structure.switches(v), structure.regressors(v), steps)
     return found
 
@@ -49,50 +52,67 @@ class Expectations(NamedTuple):
 def expectations(model: Directed, chunk: Chunk, wanted: Collection[int]) -> Expectations:
     options: Any = chunk.options
     request = any_request(model, chunk.codes, "marginals", (), options)
-    evidence, chain = request.evidence, request.chain
-    evidence.numbers = {model._structure.index[name]: x for name, x in chunk.numbers.items()}
+    request.evidence.numbers = {model._structure.index[name]: x for name, x in chunk.numbers.items()}
+    cells, families = _complete_columns(request), {i: x for i, x in families_of(model).items() if i in wanted}
+    # A family without gaps needs no moments, only the posterior of its switches.
+    members = {i: (*x.regressors, x.variable) for i, x in families.items()}
+    groups = {i: g for g, i in enumerate(i for i in families if not cells.keys() >= set(members[i]))}
+    mixture = Mixture(request, options, [members[i] for i in groups])
+    switches = {i: tuple(v for v in x.switches if v not in cells) for i, x in families.items()}
+    switches |= {i: mixture.layout.switches[g] for i, g in groups.items()}
+    by_case = np.ones(request.cases) if chunk.weights is None else chunk.weights
+    logs, counts, weights = _discrete_part(mixture, by_case, [switches[i] for i in families if i not in groups])
+    logs, by_row = by_case * np.where(by_case > 0, logs, 0), mixture.by_row(by_case)
+    for i, family in families.items() if logs.min(initial=0) > -np.inf else ():
+        p = weights[switches[i]] if switches[i] else np.ones((1, request.rows))
+        if i in groups:
+            moments = mixture.solution.moments(groups[i])
+        else:
+            moments = np.stack([cells[v] for v in members[i]], dtype=np.float64)[None]
+        p, is_used = p if chunk.weights is None else p * by_row, _is_used(mixture, family, by_row)
+        counts[i] = _sums(model._tables[i], mixture.structure, family, switches[i], cells, is_used, p, moments)
+    return Expectations(logs, [counts.get(i) for i in range(len(model._tables))])
+
+
+def _complete_columns(request: Request) -> dict[int, np.ndarray]:
+    """Those of the previous step too, whose entries at a first step mean nothing."""
+    evidence = request.evidence
     cells = {v: x for v, x in evidence.numbers.items() if has_no_gaps(x)}
     cells |= compress(zip(evidence.variables, evidence.codes.T), evidence.complete)
-    if chain is not None:
-        earlier = enumerate(chain.model._interface, len(model.variables))
-        cells |= {k: np.roll(cells[v], 1) for k, v in earlier if v in cells}
-    families = {i: x for i, x in families_of(model).items() if i in wanted}
-    # A family without gaps needs no moments, only the posterior of its switches.
-    gappy = {i: members for i, x in families.items() if not cells.keys() >= {*(members := (*x.regressors, x.variable))}}
-    free = {i: tuple(v for v in x.switches if v not in cells) for i, x in families.items() if i not in gappy}
-    mixture = Mixture(request, options, list(gappy.values()))
-    if any(free.values()) or mixture.wanted() or not mixture.has_discrete:
-        parts, weights, logs = posteriors(joints, mixture, list(filter(None, free.values())))
+    earlier = enumerate(request.chain.model._interface if request.chain else (), len(request.stated.variables))
+    return cells | {k: np.roll(cells[v], 1) for k, v in earlier if v in cells}
+
+
+def _is_used(mixture: Mixture, family: Family, by_row: np.ndarray) -> np.ndarray:
+    return (by_row > 0) & (family.steps == "all" or mixture.rows.is_first == (family.steps == "first"))
+
+
+def _discrete_part(
+    mixture: Mixture, by_case: np.ndarray, groups: list[Group]
+) -> tuple[np.ndarray, dict[int, Any], dict[Group, np.ndarray]]:
+    """Each case's log density, each table's counts, and the posteriors of these groups and the mixture's switches."""
+    model, groups = mixture.model, list(filter(None, groups))
+    families = families_of(model, are_gaussian=False)
+    tables = [model._tables[i] for i in families]
+    is_plain = model._noisy.isdisjoint(families) and all(table.size for table in tables)
+    needs_posteriors = bool(groups or mixture.wanted() or not families)
+    are_summed = needs_posteriors and is_plain and sum(table.size for table in tables) <= _FEW_ENTRIES
+    weights, scopes = (
+        dict[Group, np.ndarray](),
+        {i: (*x.switches, x.variable) for i, x in families.items() if are_summed},
+    )
+    if needs_posteriors:
+        parts, weights, logs = posteriors(joints, mixture, [*groups, *scopes.values()])
         weights = {group: x._answer.entries[x._span] for group, x in parts.items()} | weights
-    else:
-        weights, logs = {}, None
-    counts: list[Any] = [None] * len(model._tables)
-    if mixture.has_discrete:
-        given = mixture.arguments() | {key: options[key] for key in options.keys() & {"memory_limit", "backend"}}
-        discrete, tables = expected_counts(model._discrete, weights=chunk.weights, **given)
-        logs = mixture.log_density(discrete)
-        for i, table in zip((i for i, name in enumerate(model._owners) if model.states[name]), tables):
-            counts[i] = table
-    assert logs is not None
-    by_case = np.ones(len(logs)) if chunk.weights is None else chunk.weights
-    logs = by_case * np.where(by_case > 0, logs, 0)
-    if not logs.min(initial=0) > -np.inf:
-        return Expectations(logs, counts)
-    by_row = None if chunk.weights is None else mixture.by_row(by_case)
-    for i, family in families.items():
-        g = list(gappy).index(i) if i in gappy else None
-        switches = free[i] if g is None else mixture.layout.switches[g]
-        p = weights[switches] if switches else np.ones((1, request.rows))
-        is_used = np.ones(request.rows, bool) if by_row is None else by_row > 0
-        if family.steps != "all":
-            is_used &= mixture.rows.is_first == (family.steps == "first")
-        if g is None:
-            moments = np.stack([cells[v] for v in (*family.regressors, family.variable)], dtype=np.float64)[None]
-        else:
-            moments = mixture.solution.moments(g)
-        table, p = model._tables[i], p if by_row is None else p * by_row
-        counts[i] = _sums(table, mixture.structure, family, switches, cells, is_used, p, moments)
-    return Expectations(logs, counts)
+    if not are_summed:
+        settled = {key: mixture.options[key] for key in mixture.options.keys() & {"memory_limit", "backend"}}
+        logs, found = expected_counts(model._discrete, weights=by_case, **mixture.arguments(), **settled)
+        return mixture.log_density(logs), dict(zip(families, found)), weights
+    counts, by_row = {}, mixture.by_row(by_case)
+    for i, scope in scopes.items():
+        p = weights[scope] if logs.min(initial=0) > -np.inf else np.nan_to_num(weights[scope])
+        counts[i] = (p @ (by_row * _is_used(mixture, families[i], by_row))).reshape(model._tables[i].shape)
+    return logs, counts, weights
 
 
 def _sums(
