@@ -6,6 +6,7 @@ from gaussian_support import check, forward, random_nodes, truth, unrolled, with
 from support import shared
 
 import einpgm as ep
+from einpgm.gaussian import pieces
 
 NILE = ep.state_space(1, 1469.1, 1, 15099, 0, 1e7, states="level", outputs="flow")
 
@@ -88,6 +89,36 @@ def test_random_models_agree_with_their_unrolling(seed, kind):
     if not complete:
         ahead = ep.forecast(model, 2, {name: column[:1] * 2 for name, column in table.items()}, lengths=[1, 1])
         check(ahead, truth(model.unroll(3), unrolled(table, slice(1))), 3, lambda name: f"{name}[2]")
+
+
+@pytest.mark.parametrize(
+    ("model", "forgets"),
+    [
+        (ep.state_space([[0.9, 0.3], [-0.3, 0.9]], 0.1, [1, 0.5], 1, 0, 1), True),
+        (ep.state_space([[1, 1], [0, 1]], [0.1, 0.01], [1, 0], 1, 0, 1e9), True),
+        (ep.state_space(1, 1e-4, 1, 1, 0, 1), False),
+        (
+            ep.state_space(np.eye(2), 0, [1, 1], 1, 0, 1e12),
+            False,
+        ),  # only a direction that is hard to see keeps changing
+    ],
+)
+def test_a_long_sequence_runs_in_pieces_only_if_they_agree(model, forgets, monkeypatch):
+    rng, lengths, found, run = np.random.default_rng(0), [8 * pieces.STEPS + 1, 7], [], pieces.run
+    table = {"y0": np.where(rng.random(sum(lengths)) < 0.3, np.nan, rng.normal(size=sum(lengths)))}
+
+    def answers():
+        first = ep.filtering(model, table, lengths=lengths)
+        later = ep.filtering(model, table, lengths=lengths, after=first)
+        logs = ep.log_evidence(model, table, lengths=lengths)
+        return ep.marginals(model, table, lengths=lengths).stacked, later.stacked, later.log_evidence, logs
+
+    monkeypatch.setattr(pieces, "run", lambda *given: found.append(run(*given)) or found[-1])
+    cut = answers()
+    assert [x is not None for x in found] == [forgets] * 4
+    monkeypatch.setattr(pieces, "run", lambda *given: None)
+    for ours, whole in zip(cut, answers()):
+        np.testing.assert_allclose(ours, whole, 1e-10, 1e-11)
 
 
 def hmm(**later):

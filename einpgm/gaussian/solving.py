@@ -10,7 +10,7 @@ import numpy as np
 
 from einpgm import loading
 from einpgm.arrays import Array, concrete, is_foreign
-from einpgm.gaussian import writing
+from einpgm.gaussian import pieces, writing
 from einpgm.gaussian.engine import programs
 from einpgm.gaussian.engine.programs import Call, Program
 from einpgm.gaussian.layouts import Group, Layout, Question, Sweep
@@ -108,6 +108,10 @@ class Solver:
             return writing.for_sequences(self.layout)
         return writing.for_rows(self.layout, True, self.tries_precisions)
 
+    @cached_property
+    def marked(self) -> Program:
+        return writing.for_sequences(self.layout, has_marks=True)
+
     def solve(self, model: Directed, rows: Rows, numbers: Numbers, is_wide: bool = False) -> Solution:
         layout, xp, sweep = self.layout, numbers.xp, self.layout.question.sweep
         cells = rows.cells | {k: _shifted(rows, v, xp) for k, v in layout.now.items() if k in layout.known}
@@ -120,7 +124,10 @@ class Solver:
         if layout.is_carried:
             is_wide |= sweep is not Sweep.SMOOTH and rows.count <= _SHORT_STREAM
             call = call._replace(cases=len(rows.starts), lengths=rows.lengths, starts_wide=is_wide)
-            ends, outputs = _applied(call, numbers, shared, self._message(rows), columns)
+            given, found = (shared, self._message(rows), columns), None
+            if xp is np and rows.lengths is not None and pieces.are_worthwhile(rows.lengths):
+                found = pieces.run(call._replace(program=self.marked), layout.message, *given)
+            ends, outputs = found or _applied(call, numbers, *given)
             message = dict(zip(layout.message, zip(ends, ends[len(layout.message) :])))
         else:
             outputs = _applied(call, numbers, shared, columns, [])[0]
@@ -130,6 +137,12 @@ class Solver:
                 outputs = rows.with_firsts(xp, outputs, firsts)
         last = {v: cells[v][rows.starts + rows.lengths - 1] for v in layout.now.values() if v in layout.known}
         return Solution(layout, outputs, cells, Ending(message, last))
+
+    def rehearse(self, model: Directed, rows: Rows, numbers: Numbers) -> None:
+        """Builds and loads what only some later evidence would need."""
+        self.solve(model, rows, numbers, is_wide=True)
+        if self.layout.is_carried:
+            _ = self.marked.ways[0].tape
 
     def _starts_otherwise(self, model: Directed) -> bool:
         assert isinstance(model, DynamicNetwork)

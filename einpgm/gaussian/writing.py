@@ -29,12 +29,15 @@ def for_rows(layout: Layout, is_later: bool, tries_precisions: bool) -> Program:
     return Program(shape, tuple(ways))
 
 
-def for_sequences(layout: Layout) -> Program:
-    """A filter writes its last message for each sequence, high parts and then low parts, and may read its first."""
+def for_sequences(layout: Layout, has_marks: bool = False) -> Program:
+    """A filter writes its last message for each sequence, high parts and then low parts, and may read its first.
+
+    If it `has_marks`, two more columns each mark a step. It then writes the messages to those and back from them.
+    """
     sweep, size = layout.question.sweep, 2 * len(layout.message)
-    reads, writes = size * (sweep is Sweep.CONTINUE), size * (sweep is not Sweep.SMOOTH)
-    shape = Shape(layout.shared[None], reads, layout.columns[None], writes, layout.weights[None])
-    return Program(shape, (Way(partial(_along, layout)),))
+    reads, writes = size * (sweep is Sweep.CONTINUE), size * ((sweep is not Sweep.SMOOTH) + 2 * has_marks)
+    shape = Shape(layout.shared[None], reads, layout.columns[None] + 2 * has_marks, writes, layout.weights[None])
+    return Program(shape, (Way(partial(_along, layout, has_marks)),))
 
 
 def _groups(part: Part, inputs: Inputs) -> dict[int, Group]:
@@ -72,30 +75,41 @@ def _by_covariances(layout: Layout, is_later: bool) -> Formulas:
     return f
 
 
-def _along(layout: Layout) -> Formulas:
+def _along(layout: Layout, has_marks: bool) -> Formulas:
     f, sweep, keys = Formulas(), layout.question.sweep, layout.message
     first = _Step(Inputs(f, layout, sweep is Sweep.CONTINUE, True))
     given = {key: f.total([f.read(k), f.read(k + len(keys))]) for k, key in enumerate(keys * (sweep is Sweep.CONTINUE))}
-    message = first.forward(given)
+    message, marked, outputs = first.forward(given), list[Value](), list[Value]()
     if sweep is not Sweep.SMOOTH:
         first.backward({})
+
+    def at_marks(message: Moments) -> None:
+        for column, key in product(range(2 * has_marks), keys):
+            marked.append(state := f.state(ZERO))
+            f.carry(state, f.select(f.read(layout.columns[None] + column, True), message[key], state))
+
     f.begin(Block.FORWARD)
     later, states = _Step(Inputs(f, layout, True, True)), {key: f.state(message[key]) for key in keys}
+    at_marks(states)
     for key, x in later.forward(states).items():
         f.carry(states[key], x)
     if sweep is not Sweep.SMOOTH:
         later.backward({})
         f.begin(Block.ONCE)
-        for k, key in enumerate(keys):
-            f.write(k, high := f.add(Op.ROUNDED, (f.final(states[key]),)))
-            f.write(k + len(keys), f.minus(f.final(states[key]), high))
+        outputs += (f.add(Op.ROUNDED, (f.final(state),)) for state in states.values())
+        outputs += [f.minus(f.final(state), high) for state, high in zip(states.values(), outputs)]
     elif layout.question.groups:
         f.begin(Block.BACKWARD)
         states = {key: f.state(ZERO) for key in keys}
-        for key, x in later.backward(states).items():
+        for key, x in (message := later.backward(states)).items():
             f.carry(states[key], x)
+        at_marks(message)
         f.begin(Block.ONCE)
         first.backward({key: f.final(state) for key, state in states.items()})
+    f.begin(Block.ONCE)
+    outputs += [*map(f.final, marked), *[ZERO] * (4 * len(keys) * has_marks - len(marked))]
+    for k, x in enumerate(outputs):
+        f.write(k, x)
     return f
 
 

@@ -47,7 +47,7 @@ class Mixture:
         self.rows = Rows(request.rows, cells, request.chain.lengths if request.chain else None, after=after)
         solver = solver_for(request, cells, tuple(groups), sweep, compiled, after)
         if compiled is not None and compiled._is_rehearsing:
-            solver.solve(self.model, self.rows, self.numbers, is_wide=True)
+            solver.rehearse(self.model, self.rows, self.numbers)
         self.solution, self.layout = solver.solve(self.model, self.rows, self.numbers), solver.layout
         self.structure = self.layout.question.step
         self.has_discrete = len(self.model.continuous) < len(self.model.variables)

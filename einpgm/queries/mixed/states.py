@@ -81,7 +81,7 @@ def sample(verb: Verb, asked: Asked, n: int, seed: Any) -> Answer:
         compiled = asked.options.get("_compiled")
         solver = solver_for(request, cells, tuple(zip(wanted)), Sweep.SMOOTH, compiled, is_drawn=True)
         if compiled is not None and compiled._is_rehearsing:
-            solver.solve(mixture.model, rows, mixture.numbers, is_wide=True)
+            solver.rehearse(mixture.model, rows, mixture.numbers)
         means = solver.solve(mixture.model, rows, mixture.numbers).outputs[: 2 * len(wanted) : 2]
         drawn |= dict(zip(wanted, means.reshape(len(wanted), n, count).swapaxes(1, 2).reshape(len(wanted), count * n)))
     entries = xp.stack([drawn[v] for v in targets]) if targets else xp.zeros((0, count * n), by_row.dtype)
