@@ -115,7 +115,8 @@ def test_a_variance_of_zero():
     found = ep.marginals(SUM, {"a": 0.1, "total": 0.3})
     assert (found["b"].mean, found["b"].variance, found["a"].mean) == (pytest.approx(0.2), 0, 0.1)
     assert ep.log_evidence(SUM, {"a": 0.1, "b": 0.2, "total": 0.3}) == pytest.approx(found.log_evidence)
-    assert ep.log_evidence(SUM, wrong := {"a": 0.1, "b": 0.2, "total": 0.3000001}) == -np.inf
+    wrong = {"a": 0.1, "b": 0.2, "total": 0.3000001}
+    assert ep.log_evidence(SUM, wrong) == -np.inf
     with pytest.raises(ep.ImpossibleEvidenceError):
         ep.marginals(SUM, wrong)
     table = {"a": [1, 1], "b": [2, 2], "total": [3, 4]}
@@ -126,6 +127,14 @@ def test_a_variance_of_zero():
             found.impossible.tolist() == [1]
             and np.isnan(getattr(x := found["a"], "values", x) if n else found["a"].mean)[1].all()
         )
+
+
+def test_of_cells_that_settle_each_other_the_first_declared_has_the_density():
+    a, b = (ep.Gaussian(name, 0, 0, {"h": weight}) for name, weight in [("a", 2), ("b", 5)])
+    for nodes, scale in ([a, b], 2), ([b, a], 5):
+        net = ep.BayesianNetwork([*nodes, ep.Gaussian("h")])
+        for table in {"a": 0, "b": 0}, {"b": [0] * 99, "a": [0] * 99}:
+            assert ep.log_evidence(net, table) == pytest.approx(-np.log(2 * np.pi * scale**2) / 2)
 
 
 def test_a_probability_beats_a_density():
