@@ -1,6 +1,9 @@
 """Every error and warning that einpgm raises on purpose."""
 
+import os
 from collections.abc import Iterable, Sequence
+
+OUR_FILES = (os.path.dirname(__file__) + os.sep,)  # which a warning skips, so that it points at the caller
 
 
 class EinpgmError(Exception):

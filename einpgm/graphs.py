@@ -33,6 +33,12 @@ class Pending:
     def __getitem__(self, key: Any) -> Any:
         return called(_item, (self, key), {}, {"Marginals": "Distribution", "Distribution": "Tensor"}.get(self._kind))
 
+    def __iter__(self) -> Any:
+        return iter(called(list, (self,), {}, None))
+
+    def __len__(self) -> int:
+        return called(len, (self,), {}, None)
+
     def __repr__(self) -> str:
         return called(repr, (self,), {}, None)
 

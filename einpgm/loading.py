@@ -5,8 +5,10 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
 from types import ModuleType
+from typing import Any, cast
 
 _loading: dict[object, int] = {}  # the process of each load that is under way
 
@@ -45,6 +47,29 @@ def started(thread: threading.Thread) -> bool:
 
 def load(name: str) -> ModuleType:
     return import_module(name) if name in sys.modules and not _loading else shielded(import_module, name)
+
+
+def in_graph[F: Callable[..., Any]](kind: str) -> Callable[[F], F]:
+    """Lets `torch.compile` take a function whole. `kind` names the class of its result."""
+
+    def decorate(function: F) -> F:
+        @wraps(function)
+        def call(*args: Any, **keywords: Any) -> Any:
+            if not is_in_graph():
+                return function(*args, **keywords)
+            from einpgm.graphs import called
+
+            return called(function, args, keywords, kind)
+
+        return cast(F, call)
+
+    return decorate
+
+
+def is_in_graph() -> bool:
+    """Whether `torch.compile` is tracing the caller."""
+    torch: Any = sys.modules.get("torch")
+    return hasattr(torch, "compiler") and torch.compiler.is_dynamo_compiling()
 
 
 def is_stranded() -> bool:

@@ -90,6 +90,17 @@ def test_a_vague_prior_beside_a_sharp_reading():
         ep.marginals(net.with_cpts(ep.Gaussian("a", 0, 1e30)), {"c": 3.0})
 
 
+@pytest.mark.parametrize("power", range(0, 41, 4))
+def test_a_vague_prior_beside_an_exact_reading_is_right_or_refused(power):
+    nodes = [ep.Gaussian("a", 0, 3 * 10.0**power), ep.Gaussian("b", 0, 0.7, {"a": 1}), ep.Gaussian("c", 0, 0, {"b": 1})]
+    try:
+        variance = ep.marginals(ep.BayesianNetwork(nodes), {"c": 3.0})["a"].variance
+    except ep.QueryError as error:
+        assert power > 12 and "rounding would decide" in str(error)
+    else:
+        assert variance == pytest.approx(1 / (1 / 0.7 + 10.0**-power / 3), 1e-7)
+
+
 def test_a_chain_that_doubles():
     """Its precision matrix is too badly conditioned to use, although no pivot shows that."""
     links = (ep.Gaussian(f"x{k}", 1, 1.1, {f"x{k - 1}": 2.1}) for k in range(1, 60))

@@ -81,3 +81,14 @@ def test_models_and_results_are_pytrees_in_float32():
     assert found["x"].mean.dtype == np.float32 and found["x"].mean.tolist() == [0, 0.5, 1]
     draws = jax.jit(lambda key: ep.sample(net, 2000, seed=key))(jax.random.key(0))
     assert draws["y"].std() == pytest.approx(4, 0.1)
+
+
+def test_a_traced_variance_is_guarded_like_any_other(x64):
+    import jax
+
+    def variance(prior):
+        return ep.marginals(ep.state_space(1, 1, 1, prior * 0 + 0.7, 0, prior), {"y0": [None, 3.0]})["x0"].variance[0]
+
+    assert jax.jit(variance)(1e9) == pytest.approx(1.7, 1e-7)
+    with pytest.raises(Exception, match="rounding would decide"):
+        float(jax.jit(variance)(1e30))

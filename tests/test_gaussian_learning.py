@@ -145,3 +145,18 @@ def test_what_stays_as_it_was():
 def test_bad_options(options, message):
     with pytest.raises(ep.EinpgmError, match=message):
         ep.fit(EDGES, regression_rows(), **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"continuous": "y", "states": {"y": [1, 2]}},
+        {"continuous": "y", "bins": {"y": 3}},
+        {"continuous": ["x", "y"], "bins": 3},
+        {"continuous": ["x", "y"], "target": "z"},
+        {"continuous": True},
+    ],
+)
+def test_an_option_for_discrete_variables_is_not_dropped(options):
+    with pytest.raises(ep.ModelError, match="continuous="):
+        ep.fit([("x", "y")], {"x": [1, 2, 1, 2], "y": [1, 2, 2, 1]}, **options)

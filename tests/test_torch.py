@@ -119,11 +119,26 @@ def test_the_other_verbs_and_results(either_way):
 
 
 def test_compile_keeps_one_graph():
-    emissions, pairs, lengths = crf_case(0)
-    scores = [torch.tensor(x, requires_grad=True) for x in (emissions, pairs)]
-    layer = torch.compiler.allow_in_graph(lambda *given: crf(ep.log_partition, *given))
-    total = torch.compile(lambda *given: layer(*given).sum(), fullgraph=True, backend="aot_eager")
-    for own in lengths, lengths[::-1].copy():
-        found = torch.autograd.grad(total(*scores, torch.tensor(own)), scores)
-        for actual, expected in zip(found, crf_reference(emissions, pairs, own)[1:]):
-            close(actual, expected)
+    asia = ep.example("asia")
+
+    def layer(emissions, pairs, lengths):
+        best = crf(ep.map_query, emissions.detach(), pairs.detach(), lengths).codes
+        gold = crf(ep.log_partition, emissions, pairs, lengths, ep.Codes(best, ["y"]))
+        posterior = crf(ep.marginals, emissions, pairs, lengths)["y"].values
+        net = asia.with_tables({"smoke": emissions[0, 0, :2].softmax(0)})
+        return gold.sum() + (posterior**2).sum() + ep.query(net, "lung", {"xray": "yes"})["yes"]
+
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    for count in 19, 2:
+        *scores, lengths = map(torch.tensor, crf_case(0, count=count))
+        scores = [x.requires_grad_() for x in scores]
+        totals = (function(*scores, lengths) for function in (compiled, layer))
+        torch.testing.assert_close(*((x, *torch.autograd.grad(x, scores)) for x in totals))
+
+
+def test_a_result_that_leaves_a_compiled_function_still_answers():
+    *scores, lengths = map(torch.tensor, crf_case(0, count=2))
+    found = torch.compile(lambda *given: crf(ep.marginals, *given), backend="eager")(*scores, lengths)
+    expected = crf(ep.marginals, *scores, lengths)
+    close(found["y"].values, expected["y"].values)
+    assert found.variables == ("y",) and list(found) == ["y"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from einpgm.analysis.refilling import with_cells, with_columns, with_numbers
 from einpgm.arrays import concrete
-from einpgm.errors import EvidenceError, QueryError
+from einpgm.errors import OUR_FILES, EvidenceError, QueryError
 from einpgm.evidence import Codes, match_columns
 from einpgm.evidence.rasters import is_raster
 from einpgm.labels.cells import Label, label_of, number_in
@@ -50,7 +50,7 @@ def impute(
     if request.chain and request.chain.steps:
         raise EvidenceError("impute takes a row for each step. For a padded batch, use map_query or sample.")
     for key, odd in request.evidence.origin.unknown:
-        warnings.warn(f"In the column {key!r}, replaced the unknown values of {odd}.", stacklevel=2)
+        warnings.warn(f"In the column {key!r}, replaced the unknown values of {odd}.", skip_file_prefixes=OUR_FILES)
     variables, names = request.evidence.variables, [model.variables[v] for v in request.evidence.variables]
     given = np.broadcast_to(np.asarray(request.evidence.codes), (request.rows, len(names)))
     if method == "sample":

@@ -16,6 +16,7 @@ from einpgm.cache import Cache
 from einpgm.decisions.expectations import Expectation, Payoff, chosen, utilities_of
 from einpgm.decisions.problem import Pattern, Problem
 from einpgm.decisions.relevance import Requisite, descendants, requisite
+from einpgm.errors import OUR_FILES
 from einpgm.model import Network
 from einpgm.model.decisions import InfluenceDiagram, Scope
 
@@ -59,7 +60,7 @@ def schedule_of(problem: Problem, sees: Sees | None = None) -> Schedule:
         warnings.warn(
             f"No path joins the decisions {first!r} and {second!r}, so {first!r} is taken to come first, and {second!r}"
             " to know all that it knew. To say so or otherwise, make one a parent of the other.",
-            stacklevel=3,
+            skip_file_prefixes=OUR_FILES,
         )
     return schedule
 

@@ -12,6 +12,7 @@ from einpgm.errors import EvidenceError
 from einpgm.evidence.unknown import Report
 from einpgm.labels.frames import is_frame, is_from
 from einpgm.labels.numbers import Axis, blaming, by_row
+from einpgm.loading import is_in_graph
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -25,6 +26,10 @@ class Codes:
     columns: tuple[str, ...]
 
     def __init__(self, array: Any, columns: Sequence[str]) -> None:
+        if is_in_graph():  # they are checked when a verb takes them
+            object.__setattr__(self, "array", array)
+            object.__setattr__(self, "columns", columns)
+            return
         if isinstance(columns, set | frozenset):
             raise EvidenceError(f"Give the columns of Codes as a list, since their order matters; got {columns!r:.80}.")
         columns = (columns,) if isinstance(columns, str) else tuple(columns)

@@ -16,7 +16,6 @@ from einpgm.gaussian.terms import Density, Moments, Regression
 
 Vector = dict[int, Value]
 # The share of a variance that must be left for 32 digits to resolve it. The smoother loses its digits twice over.
-# Where variances may be zero, so may what is left, and then there is no limit.
 _FILTERED, _SMOOTHED = 2.0**-64, 2.0**-46
 
 
@@ -91,13 +90,20 @@ class Filter:
             step(said)
         return said
 
+    def _check(self, left: Value, before: Value, share: float, may_vanish: bool) -> None:
+        """Beside variances of zero, nothing need be left, unless what rounding hides could be another variance."""
+        f, least = self.f, self.f.constant(share)
+        if may_vanish:
+            least = f.select(f.minus(f.times(before, least), f.shared(1)), least, ZERO)
+        f.check(left, before, least)
+
     def _introduce(self, v: int, node: Regression) -> None:
         f, belief, weights = self.f, self.belief, node.weights
         cross = belief.times(f, weights)
         variance = f.sum(node.variance, _dot(weights, cross))
         if len(weights) > 1:
             scale = f.sum(node.variance, [(f.times(x, x), belief[u, u]) for u, x in weights.items()])
-            f.check(variance, scale, _FILTERED * (not self.exact))
+            self._check(variance, scale, _FILTERED, bool(self.exact))
         if self._sizes is not None:
             terms = [(f.size(x), f.total([f.size(belief[u,]), self._sizes.get(u, ZERO)])) for u, x in weights.items()]
             self._sizes[v] = f.sum(f.size(node.intercept), terms + [(f.size(a), f.size(b)) for a, b in node.given])
@@ -127,7 +133,7 @@ class Filter:
         for a, b in combinations_with_replacement(cross, 2):
             belief.put(a, b, after := f.sum(before := belief[a, b], (), [(gains[a], cross[b])]))
             if a == b:
-                f.check(after, before, _FILTERED * (not self.has_atoms))
+                self._check(after, before, _FILTERED, self.has_atoms)
                 belief.vector[a] = f.sum(belief[a,], [(cross[a], pull)])
         belief.vector[v] = filled
         for u, x in (cross | {v: variance}).items():
@@ -163,6 +169,6 @@ class Filter:
             found[a,], weighed = f.sum(mean, _dot(cross, said.vector)), said.times(f, cross)
             for b in (b for b in rows if a <= b):
                 found[a, b] = f.sum(cross.get(b, ZERO), (), _dot(rows[b][1], weighed))
-            f.check(found[a, a], cross.get(a, ZERO), _SMOOTHED * (not self.has_atoms))
+            self._check(found[a, a], cross.get(a, ZERO), _SMOOTHED, self.has_atoms)
             if self.exact:  # what is left of a zero may be negative
                 found[a, a] = f.select(f.minus(ZERO, found[a, a]), ZERO, found[a, a])

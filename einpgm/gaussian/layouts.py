@@ -9,6 +9,8 @@ from functools import cached_property
 from itertools import accumulate, combinations_with_replacement, product
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from einpgm.errors import QueryError, TooLargeError, listing
 from einpgm.model import Structure
 
@@ -135,9 +137,16 @@ class Layout:
 
     @cached_property
     def shared(self) -> dict[tuple[bool, int] | None, int]:
-        """Where each table starts among the shared numbers, after the tolerance; and for None, where they end."""
+        """Where each table starts among the shared numbers, after two limits; and for None, where they end."""
         sizes = {(is_later, v): math.prod(structure.shape(v)) for is_later, structure, v in self.tables()}
-        return dict(zip([*sizes, None], accumulate(sizes.values(), initial=1)))
+        return dict(zip([*sizes, None], accumulate(sizes.values(), initial=2)))
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        """Their places among the shared numbers."""
+        starts = list(self.shared.values())
+        spans = zip(starts, starts[1:], self.tables())
+        return np.concatenate([np.arange(a + 1, b, structure.shape(v)[-1]) for a, b, (_, structure, v) in spans])
 
     @cached_property
     def columns(self) -> dict[Column | None, int]:

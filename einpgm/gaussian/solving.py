@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from einpgm import loading
-from einpgm.arrays import Array, concrete, is_foreign
+from einpgm.arrays import Array, concrete, is_foreign, stop_gradient
 from einpgm.gaussian import pieces, writing
 from einpgm.gaussian.engine import programs
 from einpgm.gaussian.engine.programs import Call, Program
@@ -115,10 +115,7 @@ class Solver:
     def solve(self, model: Directed, rows: Rows, numbers: Numbers, is_wide: bool = False) -> Solution:
         layout, xp, sweep = self.layout, numbers.xp, self.layout.question.sweep
         cells = rows.cells | {k: _shifted(rows, v, xp) for k, v in layout.now.items() if k in layout.known}
-        shared, columns = (
-            _shared(model, rows, numbers)[: layout.shared[None]],
-            self._columns(model, rows, cells, numbers),
-        )
+        shared, columns = _shared(model, layout, rows, numbers), self._columns(model, rows, cells, numbers)
         call, message = Call(self.first if sweep is Sweep.STATIC else self.later, rows.count), {}
         call = call._replace(uses_numba=numbers.backend != "numpy", starts_wide=is_wide)
         if layout.is_carried:
@@ -186,14 +183,19 @@ def zero_variances(model: Directed) -> tuple[frozenset[int], frozenset[int]]:
     return frozenset().union(*zero), frozenset().union(*traced)
 
 
-def _shared(model: Directed, rows: Rows, numbers: Numbers) -> Array:
-    """As in `Layout.shared`, and then any placeholders for the previous step."""
-    given = *rows.cells.values(), *model._foreign_tables
+def _shared(model: Directed, layout: Layout, rows: Rows, numbers: Numbers) -> Array:
+    """As in `Layout.shared`. First come the tolerance and, if any variance is zero, the least of the others."""
+    xp, given = numbers.xp, (*rows.cells.values(), *model._foreign_tables)
     is_coarse = numbers.dtype.itemsize < 8 or any(x.dtype.itemsize < 8 and "float" in str(x.dtype) for x in given)
-    parts = [np.array([_COARSE if is_coarse else _FINE])]
+    parts = [np.array([_COARSE if is_coarse else _FINE, 0])]
     for network in networks_of(model):
         parts += network._gaussian_numbers
-    return numbers.xp.concatenate(list(map(numbers.of, parts)))
+    shared = xp.concatenate(list(map(numbers.of, parts)))[: layout.shared[None]]
+    if not layout.question.exact:
+        return shared
+    variances = stop_gradient(shared)[layout.variances]
+    least = xp.where(variances > 0, variances, float(np.finfo(np.float32).max)).min() * (variances == 0).any()
+    return xp.concatenate([shared[:1], xp.asarray(least, numbers.dtype)[None], shared[2:]])
 
 
 def _shifted(rows: Rows, v: int, xp: Any) -> Array:

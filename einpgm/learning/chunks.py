@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from einpgm.arrays import concrete
-from einpgm.errors import ImpossibleEvidenceError, QueryError
+from einpgm.errors import OUR_FILES, ImpossibleEvidenceError, QueryError
 from einpgm.evidence import Codes, read_evidence
 from einpgm.evidence.likelihoods import key_of
 from einpgm.evidence.sequences import checked_lengths, ids_for, runs_of
@@ -64,7 +64,9 @@ def encoded(model: Model, table: Any, weights: object, options: Mapping[str, Any
     cells = ignore, options.pop("missing", None), options.pop("unknown", "error")
     evidence = read_evidence(model._structure, table, *given, *cells)
     for key, odd in evidence.origin.unknown:
-        warnings.warn(f"In the column {key!r}, took for missing the unknown values of {odd}.", stacklevel=2)
+        warnings.warn(
+            f"In the column {key!r}, took for missing the unknown values of {odd}.", skip_file_prefixes=OUR_FILES
+        )
     rows, names = evidence.rows or 0, model.variables
     array = evidence.codes if evidence.variables else np.empty((rows, 0))
     codes = Codes(array, [names[v] for v in evidence.variables])

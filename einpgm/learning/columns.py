@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from einpgm.errors import EvidenceError, ModelError, listing
+from einpgm.errors import OUR_FILES, EvidenceError, ModelError, listing
 from einpgm.evidence import Codes
 from einpgm.labels import frames
 from einpgm.labels.cells import MISSING, Label, codes_of, label_of, marks_of, one_for_each_state
@@ -168,7 +168,7 @@ def states_in(
     if continuous is True and all(found.values()):
         raise EvidenceError("continuous=True found no column of many numbers. Name the columns, or leave it out.")
     if unfit:
-        warnings.warn(f"Left out the columns that {problem}", stacklevel=5)
+        warnings.warn(f"Left out the columns that {problem}", skip_file_prefixes=OUR_FILES)
     return found
 
 

@@ -10,6 +10,20 @@ from einpgm.learning.skeletons import parents_in
 from einpgm.model import BayesianNetwork, DynamicNetwork, Gaussian, Model, previous
 
 
+def check_apart(edges: Any, continuous: Any, options: Mapping[str, Any]) -> None:
+    """The `options` are for discrete variables, so none may name a Gaussian one, or be left with nothing to do."""
+    if isinstance(continuous, bool):
+        raise ModelError("With edges, continuous= lists the Gaussian variables. Only learn_structure chooses them.")
+    names = set(names_in(continuous))
+    are_all = bool(names) and parents_in(edges).keys() <= names.union(map(previous, names))
+    for option, value in options.items():
+        named = value if isinstance(value, Mapping) else [value] * isinstance(value, str)
+        if both := [name for name in named if name in names]:
+            raise ModelError(f"{both[0]!r} is in continuous=, but {option}= is for discrete variables. Leave out one.")
+        if are_all and value is not None and not (isinstance(value, Mapping) and not value):
+            raise ModelError(f"{option}= is for discrete variables, but all are in continuous=. Leave it out.")
+
+
 def with_gaussians(edges: Any, continuous: Any, latent: Any, discrete: Callable[[list[Any], Any], Any]) -> Model:
     """`discrete` makes the model of the other variables, from their edges and those of them that are latent."""
     parents = parents_in(edges)

@@ -7,12 +7,12 @@ from functools import partial
 from itertools import islice
 from typing import Any, NoReturn
 
-from einpgm.errors import EvidenceError, ImpossibleEvidenceError, ModelError, QueryError, listing, suggestion
+from einpgm.errors import OUR_FILES, EvidenceError, ImpossibleEvidenceError, ModelError, QueryError, listing, suggestion
 from einpgm.labels.cells import DEFAULT_MARKS
 from einpgm.labels.names import names_in
 from einpgm.learning.checks import generator, known, positive, refuse_with_network, whole
 from einpgm.learning.chunks import BY_ROW, encoded, prepared
-from einpgm.learning.continuous import with_gaussians
+from einpgm.learning.continuous import check_apart, with_gaussians
 from einpgm.learning.em import Iteration, Problem
 from einpgm.learning.expectations import expectations
 from einpgm.learning.gaussians import GaussianProblem, checked_learn
@@ -91,6 +91,8 @@ def fit(
             if isinstance(source, Stream) and source.once:  # the states take a pass of their own
                 source = source.kept(lambda table: table, cleanup)
 
+            check_apart(model, continuous, {"states": states, "bins": bins, "target": target})
+
             def discrete(edges: Any, hidden: Any) -> Model:
                 return from_edges(edges, source, states, bins, target, hidden, weights, options)
 
@@ -126,7 +128,10 @@ def fit(
             ends.append(end)
     last, best = max(ends, key=lambda end: end[0].objective)
     if max_iterations is None and not last.converged:
-        warnings.warn(f"EM had not converged after {most:,} iterations. Set max_iterations or tolerance.", stacklevel=2)
+        warnings.warn(
+            f"EM had not converged after {most:,} iterations. Set max_iterations or tolerance.",
+            skip_file_prefixes=OUR_FILES,
+        )
     return best
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from einpgm.errors import ModelError, QueryError, listing
+from einpgm.errors import OUR_FILES, ModelError, QueryError, listing
 from einpgm.labels.names import names_in
 from einpgm.learning import starts
 from einpgm.learning.chunks import Chunk
@@ -127,7 +127,7 @@ class GaussianProblem(Problem[Any]):
                     f"The variance of {self.model._owners[i]!r} would fall to zero, since its cases are too few or fit"
                     " exactly. It counts one more case, with the variance that it started from. If the fit is meant to"
                     " be exact, give the model a variance of zero.",
-                    stacklevel=5,
+                    skip_file_prefixes=OUR_FILES,
                 )
             new[:, 1] = (left + extra) / np.where(is_learned, sums.counts + (extra > 0), 1)
         return np.where(is_learned[:, None], new, old).reshape(table.shape)

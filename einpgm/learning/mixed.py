@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from einpgm.errors import EvidenceError, ModelError, QueryError, listing
+from einpgm.errors import OUR_FILES, EvidenceError, ModelError, QueryError, listing
 from einpgm.evidence import Codes
 from einpgm.learning.checks import generator
 from einpgm.learning.chunks import encoded
@@ -152,5 +152,5 @@ class MixedRows:
             warnings.warn(
                 f"These columns are exact linear functions of earlier ones: {listing(redundant)}. The network will not"
                 " hold that rule, since no variance is learned as zero. Name them in ignore=.",
-                stacklevel=4,
+                skip_file_prefixes=OUR_FILES,
             )

@@ -10,6 +10,7 @@ import numpy as np
 
 from einpgm.arrays import Array, is_traced
 from einpgm.errors import ModelError, listing
+from einpgm.loading import in_graph
 from einpgm.model.gaussians import Gaussian
 from einpgm.model.networks import BayesianNetwork, MarkovNetwork, Model, Network, all_of
 from einpgm.model.nodes import Node
@@ -135,6 +136,7 @@ class DynamicMarkovNetwork(Dynamic):
         model.__setstate__((skeleton[0], MarkovNetwork._from(skeleton[1], tables, checked)))
         return model
 
+    @in_graph("Model")
     def with_tables(self, tables: Mapping[Any, Any]) -> Self:
         """A new model with some factors replaced, each named by its position or by the tuple of its variables."""
         step = self._step.with_tables(tables)
@@ -281,6 +283,7 @@ class DynamicNetwork(Dynamic):
         networks = BayesianNetwork._from(first, initial, checked), BayesianNetwork._from(step, later + roots, checked)
         return object.__new__(cls)._fill(*networks, shared)
 
+    @in_graph("Model")
     def with_tables(self, tables: Mapping[str, Any] | None = None, initial: Mapping[str, Any] | None = None) -> Self:
         """A new model with some of the transition's `tables`, and some `initial` ones, replaced."""
         tables, initial = {} if tables is None else tables, {} if initial is None else initial

@@ -13,6 +13,7 @@ import numpy as np
 from einpgm.arrays import Array, concrete, is_foreign, is_traced
 from einpgm.errors import ModelError, listing, suggestion
 from einpgm.labels.names import names_in
+from einpgm.loading import in_graph
 from einpgm.model import factorising
 from einpgm.model.gates import Gate, gate_of
 from einpgm.model.gaussians import Gaussian, check_parents, gaussian_at
@@ -145,6 +146,7 @@ class Network(Model):
         vars(self).update(_structure=structure, _tables=tuple(tables), _checked=checked)
         return self
 
+    @in_graph("Model")
     def with_tables(self, tables: Mapping[Any, Any]) -> Self:
         """A new model with some tables replaced, which shares this one's plans.
 

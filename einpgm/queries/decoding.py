@@ -10,6 +10,7 @@ import numpy as np
 
 from einpgm.arrays import Array, concrete, has_derivative, is_jax, is_traced, namespace
 from einpgm.errors import QueryError
+from einpgm.loading import in_graph
 from einpgm.model import Model
 from einpgm.program import Site
 from einpgm.queries import on_host
@@ -27,6 +28,7 @@ from einpgm.runtime.request import Request
 _MASK_ENTRIES = 1 << 22  # that top_k holds at once
 
 
+@in_graph("Assignment")
 def map_query(
     model: Model, evidence: Any = None, *, targets: Names | None = None, **options: Unpack[Options]
 ) -> Assignment:

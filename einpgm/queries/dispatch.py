@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from einpgm.arrays import Array, concrete, is_traced, with_usual_promotion
-from einpgm.errors import ImpossibleEvidenceError, ImpossibleEvidenceWarning, listing
+from einpgm.errors import OUR_FILES, ImpossibleEvidenceError, ImpossibleEvidenceWarning, listing
 from einpgm.queries import on_host
 from einpgm.queries.answer import Answer
 from einpgm.queries.chains import answering
@@ -59,5 +59,5 @@ def check_possible(log_partition: Array, rows: int | None) -> None:
             f" They are rows {listing(bad[:12].tolist())}{' and more' if len(bad) > 12 else ''};"
             " the result's .impossible lists them all.",
             ImpossibleEvidenceWarning,
-            stacklevel=3,
+            skip_file_prefixes=OUR_FILES,
         )

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 from einpgm.errors import QueryError
 from einpgm.evidence.padding import padded_origin
+from einpgm.loading import in_graph
 from einpgm.model import Dynamic, DynamicNetwork
 from einpgm.queries.chains.answering import ChainAnswer
 from einpgm.queries.dispatch import answer, check_possible
@@ -16,6 +17,7 @@ from einpgm.queries.request import Names, Options, has_gaussians, positions, req
 from einpgm.queries.results import Marginals
 
 
+@in_graph("Marginals")
 def filtering(
     model: Dynamic,
     evidence: Any = None,
@@ -47,6 +49,7 @@ def filtering(
     return _ahead(request, 0)
 
 
+@in_graph("Marginals")
 def forecast(
     model: DynamicNetwork, steps: int, evidence: Any = None, *, targets: Names | None = None, **options: Unpack[Options]
 ) -> Marginals:

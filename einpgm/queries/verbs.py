@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 from einpgm.arrays import Array
 from einpgm.errors import QueryError
+from einpgm.loading import in_graph
 from einpgm.model import Dynamic, Model
 from einpgm.queries.answer import Answer
 from einpgm.queries.dispatch import answer, check_possible
@@ -17,6 +18,7 @@ from einpgm.queries.request import Names, Options, has_gaussians, positions, req
 from einpgm.queries.results import Distribution, Marginals, posterior_of
 
 
+@in_graph("Marginals")
 def marginals(
     model: Model, evidence: Any = None, *, targets: Names | None = None, **options: Unpack[Options]
 ) -> Marginals:
@@ -37,6 +39,7 @@ def marginals(
     return Marginals(result, request.question.targets)
 
 
+@in_graph("Distribution")
 def query(model: Model, targets: Names, evidence: Any = None, **options: Unpack[Options]) -> Distribution:
     """The joint P(targets | evidence), with its axes in the order asked. Gaussian targets get their `Moments`."""
     if is_partitioned(evidence):
@@ -82,6 +85,7 @@ def _past(model: Model, groups: Iterable[Names]) -> list[str]:
     return [name for name in names_of(groups) if isinstance(name, str) and name in model._earlier]
 
 
+@in_graph("Tensor")
 def log_evidence(model: Model, evidence: Any = None, **options: Unpack[Options]) -> Array:
     """ln P(evidence): a number for one case, an array for a table, and -inf where the evidence is impossible.
 
@@ -94,6 +98,7 @@ def log_evidence(model: Model, evidence: Any = None, **options: Unpack[Options])
     return answer(request_of(model, evidence, "joint", (), options)).log_evidence
 
 
+@in_graph("Tensor")
 def log_partition(model: Model, evidence: Any = None, **options: Unpack[Options]) -> Array:
     """ln Z: the log of the product of the tables, summed over the states that the evidence allows."""
     if is_partitioned(evidence):

@@ -140,13 +140,13 @@ class Formulas:
     def size(self, x: Value) -> Value:
         return x and self.add(Op.SIZE, (x,))
 
-    def check(self, x: Value, scale: Value, least: float = 0.0) -> None:
+    def check(self, x: Value, scale: Value, least: Value = ZERO) -> None:
         """The case is in doubt if x is so far below scale that rounding may have decided it.
 
         With wide numbers, that is below `least` times scale; or if that is zero, never.
         """
         if x != scale:
-            self.add(Op.CHECK, (x, scale, self.constant(least)))
+            self.add(Op.CHECK, (x, scale, least))
 
     def copy(self) -> Formulas:
         new = Formulas()
