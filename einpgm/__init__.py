@@ -1,4 +1,4 @@
-"""Fast exact inference on discrete Bayesian and Markov networks."""
+"""Fast inference on Bayesian networks, Markov networks and influence diagrams."""
 
 from einpgm import pytrees as _pytrees
 from einpgm import stored as _stored
@@ -22,13 +22,16 @@ from einpgm.model import (
     DynamicMarkovNetwork,
     DynamicNetwork,
     Factor,
+    Gaussian,
     Intervals,
     MarkovNetwork,
     NoisyMax,
     NoisyOr,
     Parity,
     previous,
+    state_space,
 )
+from einpgm.model.decisions import Decision, InfluenceDiagram, Utility
 from einpgm.planning import OrderSearch
 from einpgm.queries import (
     Assignment,
@@ -70,8 +73,6 @@ lazy from einpgm.converters import from_pgmpy, from_pyagrum, to_networkx, to_pgm
 lazy from einpgm.decisions import counterfactual, expected_utility, solve, value_of_information
 lazy from einpgm.learning import fit, learn_structure, score, update
 lazy from einpgm.learning.classifier import Classifier
-lazy from einpgm.model import Gaussian, state_space
-lazy from einpgm.model.decisions import Decision, InfluenceDiagram, Utility
 lazy from einpgm.plotting import draw, draw_junction_tree
 
 _pytrees.register_when_possible()
@@ -86,6 +87,7 @@ __all__ = [
     "BayesianNetwork",
     "Codes",
     "Compiled",
+    "Decision",
     "Deterministic",
     "Distribution",
     "DynamicMarkovNetwork",
@@ -94,8 +96,10 @@ __all__ = [
     "EvidenceError",
     "Factor",
     "FormatError",
+    "Gaussian",
     "ImpossibleEvidenceError",
     "ImpossibleEvidenceWarning",
+    "InfluenceDiagram",
     "Intervals",
     "Marginals",
     "MarkovNetwork",
@@ -109,6 +113,7 @@ __all__ = [
     "QueryError",
     "Samples",
     "TooLargeError",
+    "Utility",
     "compile",
     "encode",
     "example",
@@ -126,6 +131,7 @@ __all__ = [
     "read_evidence",
     "read_query",
     "sample",
+    "state_space",
     "top_k",
     "write",
 ]
