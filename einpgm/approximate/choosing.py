@@ -1,0 +1,77 @@
+"""Takes one case to the method that should answer it."""
+
+import math
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+
+from einpgm.approximate import enumeration, gibbs, populations, search
+from einpgm.approximate.budget import PER_TABLE_BOUNDED, Budget
+from einpgm.approximate.estimates import Estimate, exactly
+from einpgm.approximate.product import Product, product_of
+from einpgm.approximate.splitting import orders
+from einpgm.planning.tree import Einsum
+from einpgm.runtime.request import Request
+
+
+def estimate(request: Request, method: str, budget: Budget, rng: np.random.Generator, draws: int = 0) -> Estimate:
+    """Of a request with one row. Samplers leave barren variables to the end, since those can be drawn exactly."""
+    kind = request.question.kind
+    if (product := product_of(request, prune=kind != "map" and (kind, method) != ("marginals", "auto"))) is None:
+        return exactly(-math.inf)
+    maximised = _maximised(request, product)
+    einsum = search.staged(product, maximised) if kind == "map" else product.einsum
+    found_orders = orders(einsum)
+    if method == "auto":
+        tried = _some(found_orders, budget.share(0.1))
+        if exact := _enumerated(request, product, einsum, tried, budget.share(0.7), rng, draws):
+            return exact
+        found_orders = chain(tried, found_orders)
+    if kind == "map":
+        return search.estimate(product, maximised, found_orders, budget, rng)
+    if (kind, method) == ("marginals", "auto") and request.structure.directed:
+        product = product_of(request)
+        assert product is not None
+        found_orders = orders(product.einsum)
+    # Where there is no time for mini-buckets, chains can start without them, unless there are zeros to get past.
+    is_huge = 10 * PER_TABLE_BOUNDED * len(product.scopes) > budget.left and not product.has_zeros
+    by_chains = method == "gibbs" or (method == "auto" and kind != "joint" and is_huge and product.sizes)
+    return (gibbs if by_chains else populations).estimate(product, found_orders, budget, rng, draws)
+
+
+def _maximised(request: Request, product: Product) -> frozenset[int]:
+    question = request.question
+    if question.kind != "map":
+        return frozenset()
+    chosen = request.model._structure.implied_by(question.targets + question.sliced).union(question.targets)
+    return frozenset(k for k, v in enumerate(product.variables) if v in chosen)
+
+
+def _some(found_orders: Iterator[list[int]], budget: Budget) -> list[list[int]]:
+    tried = [next(found_orders)]
+    while not budget.is_spent and (order := next(found_orders, None)):
+        tried.append(order)
+    return tried
+
+
+def _enumerated(
+    request: Request,
+    product: Product,
+    einsum: Einsum,
+    tried: list[list[int]],
+    budget: Budget,
+    rng: np.random.Generator,
+    draws: int,
+) -> Estimate | None:
+    if (cutset := enumeration.cheapest(einsum, tried, budget)) is None:
+        return None
+    rows = enumeration.Enumeration(product, cutset, budget)
+    match request.question.kind:
+        case "marginals":
+            return rows.marginals()
+        case "map":
+            return rows.best(einsum.stages[0])
+        case "sample":
+            return rows.draws(draws, rng)
+    return rows.log_partition()
