@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 # Rough seconds, for choices that must be made before there is anything to measure. The engines' are in `costs`.
-PER_DRAW = 3e-8  # of one variable of one particle
+PER_DRAW = 1.5e-8  # of one variable of one particle
+PER_CHILD = 1.2e-7  # in one step of a beam
+PER_ENTRY_BOUNDED = 1e-6  # of one variable's largest table, in all the passes of all the mini-buckets
 PER_TABLE_BOUNDED = 1.5e-4  # in one pass of the mini-buckets
 PER_TABLE_BUILT = 6e-4  # in one query of a block
 PER_TERM_ENUMERATED = 1.5e-9  # for each entry of each table of each row
@@ -43,9 +45,9 @@ class Budget:
             self, seconds=part * max(self.left, 1e-9), samples=self.samples and part * self.samples, start=clock()
         )
 
-    def draws(self, variables: int) -> float:
-        """About how often it can draw every variable."""
-        return self.samples or max(0, self.left) / (PER_DRAW * max(variables, 1))
+    def work(self, variables: int) -> float:
+        """In rough seconds, for a product with so many variables."""
+        return self.samples * max(variables, 1) * PER_DRAW if self.samples else max(0, self.left)
 
     def table(self, wanted: float) -> int:
         return int(min(wanted, self.max_table or math.inf))

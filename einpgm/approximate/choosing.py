@@ -18,34 +18,33 @@ from einpgm.runtime.request import Request
 def estimate(request: Request, method: str, budget: Budget, rng: np.random.Generator, draws: int = 0) -> Estimate:
     """Of a request with one row. Samplers leave barren variables to the end, since those can be drawn exactly."""
     kind = request.question.kind
-    if (product := product_of(request, prune=kind != "map" and (kind, method) != ("marginals", "auto"))) is None:
+    if (product := product_of(request, prune=kind != "map")) is None:
         return exactly(-math.inf)
-    maximised = _maximised(request, product)
-    einsum = search.staged(product, maximised) if kind == "map" else product.einsum
-    found_orders = orders(einsum)
+    found_orders: Iterator[list[int]] = orders(einsum := _einsum(request, product))
     if method == "auto":
-        tried = _some(found_orders, budget.share(0.1))
-        if exact := _enumerated(request, product, einsum, tried, budget.share(0.7), rng, draws):
+        whole = product_of(request, prune=False) if kind == "marginals" and product.barren else product
+        assert whole is not None
+        tried = _some(found_orders if whole is product else orders(whole.einsum), budget.share(0.05))
+        if exact := _enumerated(request, whole, tried, budget.share(0.7), rng, draws):
             return exact
-        found_orders = chain(tried, found_orders)
+        found_orders = chain(tried, found_orders) if whole is product else found_orders
     if kind == "map":
-        return search.estimate(product, maximised, found_orders, budget, rng)
-    if (kind, method) == ("marginals", "auto") and request.structure.directed:
-        product = product_of(request)
-        assert product is not None
-        found_orders = orders(product.einsum)
+        return search.estimate(product, einsum, found_orders, budget, rng)
     # Where there is no time for mini-buckets, chains can start without them, unless there are zeros to get past.
     is_huge = 10 * PER_TABLE_BOUNDED * len(product.scopes) > budget.left and not product.has_zeros
     by_chains = method == "gibbs" or (method == "auto" and kind != "joint" and is_huge and product.sizes)
-    return (gibbs if by_chains else populations).estimate(product, found_orders, budget, rng, draws)
+    if by_chains:
+        return gibbs.estimate(product, found_orders, budget, rng, draws)
+    return populations.estimate(product, found_orders, budget, rng, kind, draws)
 
 
-def _maximised(request: Request, product: Product) -> frozenset[int]:
+def _einsum(request: Request, product: Product) -> Einsum:
+    """Under a maximum, the variables that are neither targets nor follow from them are summed first."""
     question = request.question
     if question.kind != "map":
-        return frozenset()
+        return product.einsum
     chosen = request.model._structure.implied_by(question.targets + question.sliced).union(question.targets)
-    return frozenset(k for k, v in enumerate(product.variables) if v in chosen)
+    return product.einsum._replace(stages=(frozenset(k for k, v in enumerate(product.variables) if v in chosen),))
 
 
 def _some(found_orders: Iterator[list[int]], budget: Budget) -> list[list[int]]:
@@ -58,12 +57,12 @@ def _some(found_orders: Iterator[list[int]], budget: Budget) -> list[list[int]]:
 def _enumerated(
     request: Request,
     product: Product,
-    einsum: Einsum,
     tried: list[list[int]],
     budget: Budget,
     rng: np.random.Generator,
     draws: int,
 ) -> Estimate | None:
+    einsum = _einsum(request, product)
     if (cutset := enumeration.cheapest(einsum, tried, budget)) is None:
         return None
     rows = enumeration.Enumeration(product, cutset, budget)

@@ -20,10 +20,11 @@ class Cutset(NamedTuple):
 
 def sliced(einsum: Einsum, order: Sequence[int], max_table: int, most_rows: float) -> Cutset | None:
     """Few variables with few joint states, for going through them all. Under a maximum, none that is summed."""
-    cliques = [set(mini.scope) for mini in mini_buckets(einsum, order, math.inf)]
-    large, fixed = [clique for clique in cliques if einsum.size(clique) > max_table], list[int]()
-    if any(einsum.size(clique) > max_table * int(most_rows) for clique in large):
+    minis = mini_buckets(einsum, order, max_table * most_rows)
+    if len(minis) > len(order):  # some table is too large for so few rows to help
         return None
+    large = cliques = [set(mini.scope) for mini in minis]
+    fixed: list[int] = []
     while large := [clique for clique in large if einsum.size(clique) > max_table]:
         excess: Counter[int] = Counter()
         for clique in large:

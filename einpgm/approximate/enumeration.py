@@ -8,7 +8,7 @@ import numpy as np
 
 from einpgm.approximate import cutsets
 from einpgm.approximate.blocks import Block, Kind, plain_weights
-from einpgm.approximate.budget import PER_DRAW, PER_TABLE_BUILT, PER_TERM_ENUMERATED, Budget
+from einpgm.approximate.budget import PER_TABLE_BUILT, PER_TERM_ENUMERATED, Budget
 from einpgm.approximate.cutsets import Cutset
 from einpgm.approximate.estimates import Estimate, exactly
 from einpgm.approximate.moves import completed
@@ -24,7 +24,7 @@ _CHUNK = 1 << 21  # entries of the answers that one thread holds
 
 def cheapest(einsum: Einsum, orders: Sequence[Sequence[int]], budget: Budget) -> Cutset | None:
     """None if the budget does not cover it. A fixed budget pays a sample for each row."""
-    allowed = budget.draws(len(einsum.sizes)) * len(einsum.sizes) * PER_DRAW
+    allowed = budget.work(len(einsum.sizes))
     allowed += PER_TABLE_BUILT * len(einsum.inputs) / 4  # any other method takes as long to start
     table, rows = budget.table(LARGEST_TABLE), min(_MOST_ROWS, budget.samples or math.inf)
     found = [cutset for order in orders if (cutset := cutsets.sliced(einsum, order, table, rows))]

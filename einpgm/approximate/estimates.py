@@ -28,6 +28,14 @@ class Estimate:
     effective_samples: float = math.inf
     doubts: list[str] = field(default_factory=list)  # why it has not converged
 
+    def widen(self, error: float) -> None:
+        """For an error that the scatter of the runs cannot show."""
+        assert self.errors is not None
+        self.log_error, self.errors = (
+            math.hypot(self.log_error, error),
+            np.hypot(self.errors, error) * (self.errors > 0),
+        )
+
     def compare(self, means: np.ndarray, weights: np.ndarray, most: float) -> None:
         """Gelman and Rubin's R-hat, for the state that runs disagree on most. A run's own variance is p (1 - p)."""
         between, within = weights @ (means - weights @ means) ** 2, weights @ (means * (1 - means))
@@ -47,10 +55,11 @@ def lost(method: str, upper: float = math.inf) -> Estimate:
 
 
 class Run(NamedTuple):
-    """One population, or a stretch of some chains."""
+    """One population, or one chain."""
 
     log_weight: float
     marginals: np.ndarray
+    draws: int  # behind them
     particles: np.ndarray  # a few of them
 
 
@@ -63,8 +72,8 @@ def log_mean(logs: Sequence[float]) -> tuple[float, float]:
     return top + math.log(weights.mean()), error
 
 
-def pooled(method: str, product: Product, runs: Sequence[Run], draws: float, most_r_hat: float = math.inf) -> Estimate:
-    """The weighted mean of independent runs, which made `draws` between them, with errors from their scatter."""
+def pooled(method: str, product: Product, runs: Sequence[Run], most_r_hat: float = math.inf) -> Estimate:
+    """The weighted mean of independent runs, with errors from their scatter."""
     log_partition, log_error = log_mean([run.log_weight for run in runs])
     if log_partition == -math.inf:
         return lost(method)
@@ -73,7 +82,7 @@ def pooled(method: str, product: Product, runs: Sequence[Run], draws: float, mos
     mean = weights @ each
     variance = weights**2 @ (each - mean) ** 2 * count / max(count - 1, 1e-9)
     spread = mean * (1 - mean)
-    samples = np.min(spread / np.maximum(variance, 1e-300), initial=draws, where=spread > 0.01)
+    samples = np.min(spread / np.maximum(variance, 1e-300), initial=sum(run.draws for run in runs), where=spread > 0.01)
     # A state that is rarer than one in so many samples may have been missed by every run.
     is_open = ~product.certain & (product.possible | _barren(product))
     errors = np.minimum(np.sqrt(variance + 1 / max(samples, 1) ** 2), 0.5) * is_open

@@ -16,6 +16,7 @@ from einpgm.threads import cores, in_threads
 
 _CHAINS, _GROUPS = 32, 2  # a group of so many chains runs side by side
 _R_HAT = 1.05
+_FEWEST_ROUNDS = 20  # in the half of a chain that counts
 _TABLE = 1 << 10  # of the guides that find where to start
 
 
@@ -36,10 +37,12 @@ def estimate(
             found[g] = _chains(moves, groups[g].copy(), part, seeds[g], -(-draws // _GROUPS))
 
     in_threads(share, min(cores(), _GROUPS))
-    halves, moved, kept = zip(*(found[g] for g in range(_GROUPS)))
+    halves, lengths, kept = zip(*(found[g] for g in range(_GROUPS)))
     split = np.concatenate(halves, 1)  # (2, chains, states)
-    result = pooled("gibbs", product, [Run(0, mean, starts[:, :0]) for mean in split.mean(0)], sum(moved))
+    result = pooled("gibbs", product, [Run(0, mean, min(lengths), starts[:, :0]) for mean in split.mean(0)])
     result.compare(np.concatenate(split), np.full(2 * split.shape[1], 0.5 / split.shape[1]), _R_HAT)
+    if min(lengths) < _FEWEST_ROUNDS:
+        result.doubts.append(f"its chains are too short to judge, at {2 * min(lengths)} rounds")
     result.log_partition, result.log_error = math.nan, math.inf
     result.codes = completed(product, rng.permutation(np.hstack(kept), axis=1)[:, :draws], rng)
     return result
@@ -68,7 +71,7 @@ def _starts(
 def _chains(
     moves: Moves, particles: np.ndarray, budget: Budget, rng: np.random.Generator, draws: int
 ) -> tuple[np.ndarray, int, np.ndarray]:
-    """Each chain's marginals in the third quarter and in the last; the draws behind them; and some of the particles."""
+    """Each chain's marginals in the third quarter and in the last; the rounds in those; and some of the particles."""
     if budget.samples:
         rounds = max(1, int(budget.samples / (4 * _CHAINS)))
         moves.marginals(particles, 2 * rounds, rng)
@@ -89,4 +92,4 @@ def _chains(
     while len(kept) * _CHAINS < draws:
         moves.marginals(particles, 1, rng)
         kept.append(particles.copy())
-    return halves, 2 * rounds * _CHAINS, np.hstack(kept)
+    return halves, 2 * rounds, np.hstack(kept)

@@ -8,17 +8,17 @@ import math
 
 import numpy as np
 
-from einpgm.approximate.bounds import Bound
+from einpgm.approximate.messages import Messages
 from einpgm.approximate.particles import Population, Sweep, resampled
 
 
 class Guide:
-    def __init__(self, bound: Bound, sharpness: float = 1) -> None:
+    def __init__(self, messages: Messages, sharpness: float = 1) -> None:
         """The particles follow the product raised to the power `sharpness`."""
-        product, minis, order = bound.product, bound.minis, _depth_first(bound)
-        chances = [np.exp(sharpness * np.moveaxis(x, 0, -1)) for x in bound.conditionals()]
-        self.product, self.level = product, sharpness * bound.value
-        self.loose = sum(bound.is_loose[bucket[0]] for bucket in order)  # the steps that can change weights
+        product, minis, order = messages.product, messages.minis, _depth_first(messages)
+        chances = [np.exp(sharpness * np.moveaxis(x, 0, -1)) for x in messages.conditionals()]
+        self.product, self.level = product, sharpness * messages.value
+        self.loose = len(messages.loose)  # the steps that can change weights
         self.sweep = Sweep.of(
             [(minis[bucket[0]].scope[0], 0, [(minis[r].scope[1:], chances[r]) for r in bucket]) for bucket in order]
         )
@@ -52,13 +52,13 @@ class Guide:
         return Population(log_partition, finished)
 
 
-def _depth_first(bound: Bound) -> list[list[int]]:
+def _depth_first(messages: Messages) -> list[list[int]]:
     """The buckets, each after those of the variables that it reads, and the loose ones first.
 
     Finishing one branch before the next keeps few errors of the messages open at a time.
     """
-    buckets = {bound.minis[bucket[0]].scope[0]: bucket for bucket in bound.buckets}
-    unmet = {v: {u for r in bucket for u in bound.minis[r].scope[1:]} for v, bucket in buckets.items()}
+    buckets = {messages.minis[bucket[0]].scope[0]: bucket for bucket in messages.buckets}
+    unmet = {v: {u for r in bucket for u in messages.minis[r].scope[1:]} for v, bucket in buckets.items()}
     readers: dict[int, list[int]] = {v: [] for v in buckets}
     for v, read in unmet.items():
         for u in read:
@@ -70,4 +70,4 @@ def _depth_first(bound: Bound) -> list[list[int]]:
             unmet[v].remove(u)
             if not unmet[v]:
                 ready.append(v)
-    return sorted(order, key=lambda bucket: not bound.is_loose[bucket[0]])
+    return sorted(order, key=lambda bucket: not messages.is_loose[bucket[0]])

@@ -44,8 +44,8 @@ def add_up(tables: Any, particles: np.ndarray, places: np.ndarray, totals: np.nd
 
 
 @inlined
-def _accumulate(tables: Any, step: np.ndarray, particles: np.ndarray, first: int, count: int, scratch: Any) -> None:
-    """The running sums, over a variable's states, of the product of its tables."""
+def _multiply(tables: Any, step: np.ndarray, particles: np.ndarray, first: int, count: int, scratch: Any) -> None:
+    """For each state of a variable, the product of its tables."""
     places, chances = scratch
     for t in range(step[2], step[3]):
         _locate(tables, t, particles, first, count, places)
@@ -53,15 +53,20 @@ def _accumulate(tables: Any, step: np.ndarray, particles: np.ndarray, first: int
             entries, row = tables.entries[tables.starts[t] + x :], chances[x]
             for j in range(count):
                 row[j] = entries[places[j]] * (row[j] if t > step[2] else 1.0)
-    for x in range(1, step[1]):
-        row, last = chances[x], chances[x - 1]
-        for j in range(count):
-            row[j] += last[j]
+
+
+@compiled
+def weigh(tables: Any, step: np.ndarray, particles: np.ndarray, count: int, scratch: Any) -> None:
+    _multiply(tables, step, particles, 0, count, scratch)
 
 
 @inlined
 def _choose(chances: np.ndarray, size: int, count: int, counter: Any, drawn: np.ndarray) -> None:
-    """Where the chances have underflowed, the state stays as it is."""
+    """It leaves the chances as running sums. Where they have underflowed, the state stays as it is."""
+    for x in range(1, size):
+        row, last = chances[x], chances[x - 1]
+        for j in range(count):
+            row[j] += last[j]
     totals, marks = chances[size - 1], chances[size]
     for j in range(count):
         is_lost = totals[j] < _TINY
@@ -114,7 +119,7 @@ def sweep(
         step, size = steps[s], steps[s, 1]
         for first in range(0, rows, STRIDE):
             count, drawn = min(STRIDE, rows - first), particles[step[0], first:]
-            _accumulate(tables, step, particles, first, count, scratch)
+            _multiply(tables, step, particles, first, count, scratch)
             _choose(chances, size, count, seed + np.uint64(s * rows + first), drawn)
             if len(sums):
                 _tally(chances, size, count, drawn, sums[step[4] :], first)

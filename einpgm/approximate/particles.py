@@ -58,6 +58,12 @@ class Sweep(NamedTuple):
     def part(self, start: int, stop: int | None = None) -> Sweep:
         return Sweep(self.tables, self.steps[start:stop])
 
+    def weigh(self, step: int, particles: np.ndarray, count: int) -> np.ndarray:
+        """For each state of one step's variable, its tables' product at each of the first `count` particles."""
+        chances = np.empty((self.steps[step, 1], count))
+        kernel().weigh(self.tables, self.steps[step], particles, count, (np.empty(count, np.uint32), chances))
+        return chances
+
     def run(
         self,
         particles: np.ndarray,

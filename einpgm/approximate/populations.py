@@ -1,171 +1,159 @@
 """The method "particles": short trials choose how to grow populations, and many independent ones give the answer."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 
-from einpgm.approximate.annealing import Annealer
+from einpgm.approximate import beam, samplers
+from einpgm.approximate.bethe import Bethe
 from einpgm.approximate.bounds import Bound, lower_bound, tightened
-from einpgm.approximate.budget import Budget, clock
-from einpgm.approximate.estimates import Estimate, Run, drawn_from, exactly, log_mean, pooled
+from einpgm.approximate.budget import PER_TABLE_BOUNDED, PER_TABLE_BUILT, Budget, clock
+from einpgm.approximate.estimates import Estimate, Run, drawn_from, exactly, pooled
 from einpgm.approximate.guide import Guide
 from einpgm.approximate.moves import Moves, completed
-from einpgm.approximate.particles import Population, scores
+from einpgm.approximate.particles import scores
 from einpgm.approximate.product import Product
+from einpgm.approximate.samplers import ROUNDS, STEADY, Sampler
 from einpgm.threads import cores, in_threads
 
 _RUNS = 24  # that the budget is meant for
-_TRIAL_RUNS = 8
-_MOST_PARTICLES, _MOST_STATES = 1 << 16, 1 << 26  # in one population
-_THINNING = 4  # a guide finishes one in so many of its particles, and moves those so many times
-_POWERS = 1 / 3, 1 / 9, 1 / 27  # of the tables, from which annealing may start
-_STEADY = 0.2  # the standard error of a trial's ln Z
 _R_HAT = 1.1  # so that a population is worth five draws of any variable
-_AGREEMENT = 1.0  # nats between two estimates of ln Z that bear each other out
-_FAR = 6.0  # an unbiased estimate of Z is so many nats too high less than once in 400 times
-
-
-class Sampler(NamedTuple):
-    """A way to grow populations, and how it did in a trial."""
-
-    grow: Callable[[int, np.random.Generator], Population]
-    moves: Moves
-    draws: float  # of every variable, for each particle
-    seconds: float  # for each particle
-    logs: list[float]  # the trial's estimates of ln Z
-    is_annealed: bool = False
-
-    @property
-    def log_partition(self) -> float:
-        return log_mean(self.logs)[0]
+_MISSED = "another way of sampling found weight that it missed"
+_UNSEEN = 0.02  # the share of Z that a second opinion cannot vouch for
+_FAR = 6.0  # nats; an unbiased estimate of Z is so much too high less than once in 400 times
 
 
 def estimate(
-    product: Product, orders: Iterable[list[int]], budget: Budget, rng: np.random.Generator, draws: int = 0
+    product: Product, orders: Iterable[list[int]], budget: Budget, rng: np.random.Generator, kind: str, draws: int
 ) -> Estimate:
-    bounds = tightened(product, orders, budget.share(0.35))
-    if (upper := min(bound.value for bound in bounds)) == -math.inf:
+    bounds = sorted(tightened(product, orders, budget.share(0.25)), key=lambda bound: bound.value)
+    if (upper := bounds[0].value) == -math.inf:
         return exactly(upper)
-    moves = Moves(product)
-    trials = [_guided(bound, moves, budget.share(0.03), rng) for bound in bounds]
-    top = max(max(trial.logs) for trial in trials)
-    contenders = [best := max(trials, key=lambda trial: _merit(trial.logs, top))]
-    # Particles can all follow one guide astray, and then agree. So a guide needs a tight bound, or a second opinion.
-    if log_mean(best.logs)[1] > 0.5 or not _is_borne_out(best.log_partition, best, trials, upper):
-        trials.append(annealed := _annealed(bounds[trials.index(best)], budget.share(0.5), rng))
-        top = max(best.log_partition, annealed.log_partition)
-        contenders = [trial for trial in (annealed, best) if trial.log_partition >= top - _FAR]
-    results = []
+    lower = beam.lower_bound(Guide(bounds[0]), budget.share(0.05), rng) if kind == "joint" else -math.inf
+    contenders, rivals = _trials(product, bounds, upper, budget, rng)
+    finished, runs = list[Sampler](), list[list[Run]]()
     for k, sampler in enumerate(contenders):
-        part = budget.share(0.97 / (len(contenders) - k) if budget.samples is None else 1 / len(contenders))
-        runs, moved = _runs(sampler, part, rng, kept=max(16, draws // 8))
-        trials[trials.index(sampler)] = sampler = sampler._replace(logs=[run.log_weight for run in runs])
-        results.append((pooled("particles", product, runs, moved, _R_HAT), sampler, runs))
-    for found, sampler, _ in results:
-        if not (sampler.is_annealed or _is_borne_out(found.log_partition, sampler, trials, upper)):
-            found.doubts.append("no second way of sampling bears out its ln Z")
-        elif any(_exceeds(trial.logs, found) for trial in trials if trial is not sampler):
-            found.doubts.append("another way of sampling found weight that it missed")
-    found, sampler, runs = min(results, key=lambda result: _rank(result[0], top))
-    found.upper = upper
+        part = budget.share(1 / len(contenders) if budget.samples else 0.97 / (len(contenders) - k))
+        runs.append(_runs(sampler, part, rng, max(16, draws // 8), 1 if kind == "joint" else sampler.rounds))
+        finished.append(sampler._replace(logs=[run.log_weight for run in runs[-1]]))
+    results = [pooled("particles", product, own, _R_HAT) for own in runs]
+    for found, sampler in zip(results, finished):
+        if found.marginals is not None:
+            found.doubts += _doubts(sampler, finished + rivals, upper)
+            found.widen(_UNSEEN / 3 * (sampler.is_bold or sampler.is_merging))
+    k = min(range(len(results)), key=lambda k: _rank(results[k]))
+    found, moves = results[k], finished[k].moves
+    found.lower, found.upper = min(lower, upper), upper
     if found.marginals is not None:
-        _bound_below(found, product, moves, np.hstack([run.particles for run in runs]))
-        sampler.moves.marginals(particles := drawn_from(runs, max(draws, 1), rng), 2, rng)  # parts any copies
-        found.codes = completed(product, particles[:, :draws], rng)
+        _bound_below(found, moves, np.hstack([run.particles for run in runs[k]]))
+        if draws:
+            moves.marginals(particles := drawn_from(runs[k], draws, rng), ROUNDS, rng)  # parts any copies
+            found.codes = completed(product, particles, rng)
     return found
 
 
-def _guided(bound: Bound, moves: Moves, budget: Budget, rng: np.random.Generator) -> Sampler:
-    guide, variables = Guide(bound), len(moves.product.sizes)
-
-    def grow(particles: int, rng: np.random.Generator) -> Population:
-        return guide.population(particles, rng, -(-particles // _THINNING))
-
-    size = int(np.clip(budget.draws(variables) / _TRIAL_RUNS, 32, 4096))
-    grow(1, rng)  # loads the kernel, whose time would count
-    start = clock()
-    logs = [grow(size, rng).log_partition for _ in range(_TRIAL_RUNS)]
-    return Sampler(grow, moves, 2, (clock() - start) / (size * _TRIAL_RUNS), logs)
-
-
-def _annealed(bound: Bound, budget: Budget, rng: np.random.Generator) -> Sampler:
-    """It starts from the coldest tables at which these mini-buckets make a good guide."""
-    product, moves = bound.product, Moves(bound.product)
-    moves.add_blocks(budget.share(0.7), rng, None)
-    annealer = Annealer(moves)
-    for power in _POWERS if product.spread > 1 else ():
-        if budget.is_spent:
-            break
-        flatter = Bound(product.flattened(power), bound.minis)
-        for _ in range(3):
-            flatter.tighten()
-        trial = _guided(flatter, moves, budget.share(0.05), rng)
-        if log_mean(trial.logs)[1] < _STEADY:
-            annealer = Annealer(moves, power, lambda kept, rng, grow=trial.grow: grow(_THINNING * kept, rng))
-            break
-    size, start = 128, clock()
-    logs = [annealer.population(size, rng, budget).log_partition]
-    return Sampler(annealer.population, moves, len(annealer.powers), (clock() - start) / size, logs, True)
+def _trials(
+    product: Product, bounds: Sequence[Bound], upper: float, budget: Budget, rng: np.random.Generator
+) -> tuple[list[Sampler], list[Sampler]]:
+    """The samplers that deserve the budget, and the others. The costlier are tried only while there is doubt."""
+    moves, trials, part = Moves(product), list[Sampler](), budget.share(0.12)
+    for bound in bounds:
+        if len(trials) < 2 or not part.is_spent:
+            trials.append(samplers.guided(Guide(bound), moves, budget.share(0.02), rng))
+    plain, tables = _best(trials), len(product.scopes)
+    if not _is_tight(plain, upper) and plain.error > STEADY / 2 and 4 * PER_TABLE_BOUNDED * tables < budget.left:
+        bold = samplers.guided(Guide(Bethe(product, bounds[0].minis)), moves, budget.share(0.02), rng)
+        trials += [bold._replace(is_bold=True)] if 3 * bold.error < plain.error else []
+    if not _is_tight(plain, upper) and 16 * PER_TABLE_BOUNDED * tables < budget.left:
+        leader, part = _best(trials), budget.share(0.3)
+        for guide in [trial.guide for trial in trials if trial.guide and not trial.is_bold]:
+            trials.append(samplers.merging(guide, moves, budget.share(0.04), rng))
+            if part.is_spent or _best(trials) is leader:
+                break
+    contenders = [best := _best(trials)]
+    has_time = 8 * PER_TABLE_BUILT * tables < budget.left
+    if has_time and best.is_bold:
+        contenders.append(_best([trial for trial in trials if not trial.is_bold]))
+    elif has_time and (best.error > 2 * STEADY or _doubts(best, trials, upper)):
+        trials.append(annealed := samplers.annealed(bounds[0], budget.share(0.4), rng))
+        top = max(best.log_partition, annealed.log_partition)
+        contenders = [trial for trial in (best, annealed) if trial.log_partition >= top - _FAR]
+    return contenders, [trial for trial in trials if not any(trial is other for other in contenders)]
 
 
-def _runs(sampler: Sampler, budget: Budget, rng: np.random.Generator, kept: int) -> tuple[list[Run], int]:
-    """Independent populations of one size, with `kept` particles of each; and the draws behind their marginals."""
+def _runs(sampler: Sampler, budget: Budget, rng: np.random.Generator, kept: int, rounds: int) -> list[Run]:
+    """Independent populations, with `kept` particles of each. By the clock, each is sized by the time of the last."""
     product, threads = sampler.moves.product, min(cores(), _RUNS)
-    affordable = budget.samples / sampler.draws if budget.samples else budget.left * threads / sampler.seconds / 2
-    size = int(np.clip(affordable / _RUNS, 8, min(_MOST_PARTICLES, 8 + _MOST_STATES // max(1, len(product.sizes)))))
-    size -= size % 16 if size > 16 else 0  # the tape's lanes
-    most = max(_RUNS, int(affordable / size)) if budget.samples else math.inf
-    seed, runs, moved = rng.integers(2**63), dict[int, Run](), [0] * threads
+    seconds_each = budget.left * threads / _RUNS
+    first = _size(
+        sampler, budget.samples / sampler.draws / _RUNS if budget.samples else seconds_each / sampler.seconds / 2
+    )
+    most = max(_RUNS, int(budget.samples / sampler.draws / first)) if budget.samples else math.inf
+    seed, runs = rng.integers(2**63), dict[int, tuple[int, Run]]()
 
     def share(k: int, threads: int) -> None:
-        longest = 0.0
+        size, seconds = first, 0.0
         for number in count(k, threads):
-            if number >= most or (number >= 2 and budget.left < longest):
+            if number >= most or (number >= 2 and budget.left < seconds):
                 return
-            start, own = clock(), np.random.default_rng([seed, number])
-            log_partition, particles = sampler.grow(size, own)
-            marginals = np.zeros(product.model_starts[-1])
-            if particles.shape[1]:
-                marginals = sampler.moves.marginals(particles, _THINNING, own)[:, 0]
-                moved[k] += particles.shape[1] * _THINNING
-            runs[number] = Run(log_partition, marginals, particles[:, own.permutation(particles.shape[1])[:kept]])
-            longest = clock() - start
+            before, own = clock(), np.random.default_rng([seed, number])
+            log_partition, grown = sampler.grow(size, own)
+            alive, marginals = grown.shape[1], np.zeros(product.model_starts[-1])
+            if alive:
+                marginals = sampler.moves.marginals(grown, rounds, own)[:, 0]
+            runs[number] = size, Run(log_partition, marginals, alive * rounds, grown[:, own.permutation(alive)[:kept]])
+            if not budget.samples:
+                seconds = clock() - before
+                size = _size(sampler, size * min(seconds_each / seconds, 3)) if number < 3 * threads else size
 
     in_threads(share, threads)
-    return [runs[number] for number in sorted(runs)], sum(moved)
+    usual = np.median([size for size, _ in runs.values()])
+    return [run for _, (size, run) in sorted(runs.items()) if 2 * size >= usual]
 
 
-def _merit(logs: list[float], top: float) -> float:
-    """An estimate of Z that varies much is usually too low, so a good sampler's logs are both high and steady."""
-    bounded = np.maximum(logs, max(top, -1e300) - 30)
-    return float(bounded.mean() - bounded.std())
+def _size(sampler: Sampler, wanted: float) -> int:
+    return int(np.clip(wanted, 16, sampler.most)) // 16 * 16  # for the tape's lanes
 
 
-def _rank(found: Estimate, top: float) -> tuple[bool, bool, float]:
-    return not found.log_partition > top - _FAR, bool(found.doubts), -found.effective_samples
+def _best(trials: Sequence[Sampler]) -> Sampler:
+    """An estimate of Z that varies much is usually too low, so a good sampler's is both high and steady."""
+    return max(trials, key=lambda trial: trial.log_partition - 4 * trial.error)
 
 
-def _is_borne_out(log_partition: float, sampler: Sampler, trials: list[Sampler], upper: float) -> bool:
-    others = [trial for trial in trials if trial is not sampler]
-    agreeing = [trial for trial in others if abs(trial.log_partition - log_partition) < _AGREEMENT]
-    is_tight = upper - log_partition < _FAR
-    return is_tight or len(agreeing) >= max(1, len(others) / 2) or any(trial.is_annealed for trial in agreeing)
+def _rank(found: Estimate) -> tuple[bool, bool, float]:
+    return found.marginals is None or _MISSED in found.doubts, bool(found.doubts), -found.effective_samples
 
 
-def _exceeds(logs: list[float], found: Estimate) -> bool:
-    """Whether these estimates of ln Z are higher than chance explains."""
-    other, error = log_mean(logs)
-    margin = 5 * math.hypot(error, found.log_error) + 0.05 if error < 0.5 else _FAR
-    return other > found.log_partition + margin
+def _is_tight(sampler: Sampler, upper: float) -> bool:
+    """The bound limits every weight. So if it is near, no rare particle can carry much of Z."""
+    return upper - sampler.log_partition < _FAR and not sampler.is_bold
 
 
-def _bound_below(found: Estimate, product: Product, moves: Moves, particles: np.ndarray) -> None:
+def _doubts(sampler: Sampler, trials: Sequence[Sampler], upper: float) -> list[str]:
+    """Populations can all follow one guide astray, and then agree. So a guide needs a second opinion."""
+    others, bar = [trial for trial in trials if trial is not sampler], STEADY / 3 if sampler.is_bold else STEADY
+
+    def margin(other: Sampler) -> float:
+        return 4 * math.hypot(other.error, sampler.error) + _UNSEEN if other.error < STEADY else _FAR
+
+    def agrees(other: Sampler) -> bool:
+        is_independent = other.guide is not sampler.guide and not other.is_bold and other.error < bar
+        return is_independent and abs(other.log_partition - sampler.log_partition) < margin(other)
+
+    if _is_tight(sampler, upper):
+        return []
+    if any(other.log_partition > sampler.log_partition + margin(other) for other in others):
+        return [_MISSED]
+    return [] if sampler.guide is None or any(map(agrees, others)) else ["no second way of sampling bears it out"]
+
+
+def _bound_below(found: Estimate, moves: Moves, particles: np.ndarray) -> None:
     assert found.marginals is not None
-    distinct = np.unique(particles[:, :4096], axis=1) if len(particles) else particles[:, :1]
-    found.lower = lower_bound(product, found.marginals[product.possible], scores(moves.logs, distinct)[0])
+    product, distinct = moves.product, list({x.tobytes(): k for k, x in enumerate(particles.T[:4096])}.values())
+    lower = lower_bound(product, found.marginals[product.possible], scores(moves.logs, particles[:, distinct])[0])
+    found.lower = min(max(lower, found.lower), found.upper)
     if found.log_partition + 4 * found.log_error + 1e-6 < found.lower:
-        found.doubts.append("its ln Z is below a bound")
+        found.doubts.append("its ln Z was below a bound")
     found.log_partition = min(max(found.log_partition, found.lower), found.upper)

@@ -9,7 +9,7 @@ import numpy as np
 
 from einpgm import costs
 from einpgm.approximate import choosing, propagation
-from einpgm.approximate.budget import PER_DRAW, Budget
+from einpgm.approximate.budget import Budget
 from einpgm.approximate.enumeration import LARGEST_TABLE
 from einpgm.approximate.estimates import Estimate
 from einpgm.approximate.results import Quality
@@ -41,7 +41,7 @@ def fits(request: Request, budget: Budget) -> bool:
     except TooLargeError:
         return False
     seconds = tree.cost * costs.term_seconds(request.rows, not question.is_joint)
-    allowed = budget.samples * request.rows * len(structure.sizes) * PER_DRAW if budget.samples else budget.left / 4
+    allowed = budget.work(len(structure.sizes)) * (request.rows if budget.samples else 1 / 4)
     largest = max(tree.sizes[len(tree.einsum.inputs) :], default=0)
     return largest <= budget.table(LARGEST_TABLE) and seconds <= max(allowed, 0.01)
 

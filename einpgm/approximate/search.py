@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from einpgm.approximate import cutsets
+from einpgm.approximate import beam, cutsets
 from einpgm.approximate.blocks import Block, plain_weights
 from einpgm.approximate.bounds import tightened
 from einpgm.approximate.budget import PER_TABLE_BUILT, Budget
@@ -23,29 +23,25 @@ _MOST_BLOCKS, _BLOCK_TABLE = 8, 1 << 8
 _PROVED = 1e-5  # nats below the bound
 
 
-def staged(product: Product, maximised: frozenset[int]) -> Einsum:
-    """The other variables are summed first."""
-    return product.einsum._replace(stages=(maximised,))
-
-
 def estimate(
-    product: Product, maximised: frozenset[int], orders: Iterable[list[int]], budget: Budget, rng: np.random.Generator
+    product: Product, einsum: Einsum, orders: Iterable[list[int]], budget: Budget, rng: np.random.Generator
 ) -> Estimate:
-    bounds = tightened(product, orders, budget.share(0.4), maximised)
+    """The last stage of the `einsum` is maximised."""
+    bounds = tightened(product, orders, budget.share(0.4), einsum.stages[0])
     if (upper := min(bound.value for bound in bounds)) == -math.inf:
         return exactly(upper)
     bounds.sort(key=lambda bound: bound.value)
-    climber, variables = _Climber(product, maximised), len(product.sizes)
-    size = int(
-        np.clip(budget.draws(variables) / (4 * _ROUNDS), _CLIMBERS, min(1 << 14, 32 + (1 << 24) // (1 + variables)))
-    )
+    climber, variables = _Climber(product, einsum), len(product.sizes)
+    work = budget.work(variables) / (2 * _ROUNDS)
     score, best, longest = -math.inf, np.zeros((variables, 0), product.dtype), 0.0
     for turn in range(_ROUNDS) if budget.samples else count():
         if upper - score < _PROVED or (before := budget.left) < longest:
             break
         climber.add_block(budget, rng)
         guide = Guide(bounds[turn % len(bounds)], _SHARPNESS[turn % len(_SHARPNESS)])
-        particles = np.hstack([best, guide.population(size, rng, _CLIMBERS - best.shape[1]).particles])
+        each, most = beam.price(guide)
+        width = int(np.clip(work / each, 16, most))
+        particles = np.hstack([best, beam.population(guide, width, rng, _CLIMBERS - best.shape[1]).particles])
         if particles.shape[1] and (totals := climber.climb(particles, budget)).max() > score:
             score, best = totals.max(), particles[:, [totals.argmax()]]
         longest = 0 if budget.samples else before - budget.left
@@ -60,19 +56,19 @@ def estimate(
 class _Climber:
     """The summed variables are in every block, so a block's total is the exact score of the states that it chooses."""
 
-    def __init__(self, product: Product, maximised: frozenset[int]) -> None:
-        self.product, self.maximised, self.weights = product, maximised, plain_weights(product)
+    def __init__(self, product: Product, einsum: Einsum) -> None:
+        self.product, self.einsum, self.weights = product, einsum, plain_weights(product)
         self.blocks, self.freed = list[Block](), np.zeros(len(product.sizes), int)
         self.logs = packed(zip(product.scopes, product.logs))
 
     def add_block(self, budget: Budget, rng: np.random.Generator) -> None:
-        product, maximised = self.product, self.maximised
+        product, maximised = self.product, self.einsum.stages[0]
         is_needed = not self.blocks and len(maximised) < len(product.sizes)
         has_room = len(self.blocks) < _MOST_BLOCKS and 4 * PER_TABLE_BUILT * len(product.scopes) < budget.left
         if not (is_needed or has_room):
             return
         for table in _BLOCK_TABLE, 1 << 14, 1 << 20:
-            if cutset := cutsets.drawn(staged(product, maximised), budget.table(table), self.freed, rng):
+            if cutset := cutsets.drawn(self.einsum, budget.table(table), self.freed, rng):
                 self.freed[list(cutset.order)] += 1
                 targets = sorted(maximised.intersection(cutset.order))
                 return self.blocks.append(Block(product, cutset, "map", (_CLIMBERS, 100), self.weights, targets))

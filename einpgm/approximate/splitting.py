@@ -55,12 +55,10 @@ def orders(einsum: Einsum) -> Iterator[list[int]]:
     if first is not None:
         yield first
     sweep = _sweep(einsum)
-    yield sorted(sweep, key=lambda v: ranks.get(v, 0))
-    if first is None:
-        yield sorted(reversed(sweep), key=lambda v: ranks.get(v, 0))
-        return
-    for seed in 1, 2:
-        if (order := min_fill(einsum, weighted=seed == 1, seed=seed)[0]) is not None:
+    for ends in sweep, sweep[::-1]:
+        yield sorted(ends, key=lambda v: ranks.get(v, 0))
+    for seed in (1, 2) if first else ():
+        if order := min_fill(einsum, weighted=seed == 1, seed=seed)[0]:
             yield order
 
 
