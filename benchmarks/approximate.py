@@ -2,7 +2,7 @@
 
 python -m benchmarks.approximate [accuracy] [honesty] [peers] [wide] [--only TEXT]
 
-All four take about six minutes. `honesty` judges the runs of `accuracy`, so the two together take little longer than one.
+All four take about six minutes. `honesty` judges the runs of `accuracy`, so the two take little longer than one.
 """
 
 import argparse
@@ -157,8 +157,8 @@ def _pyagrum(engine, net, evidence, names):
 
 
 def wide(only):
-    cases = {name: lambda name=name: instance(name) for name in ["relational_1", "2bitmax_6.cnf", "log-1.cnf"]}
-    cases |= {"relational_4": relational_4}
+    cases = {name: lambda name=name: instance(name) for name in ["2bitmax_6.cnf", "log-1.cnf"]}
+    cases |= {"relational_1": relational_1, "relational_4": relational_4}
     signs = np.random.default_rng(0).choice([-1, 1], 3120)
     for name, couplings in {"Ising 40x40, critical": np.full(3120, 0.4407), "Ising 40x40, ±1": 1.0 * signs}.items():
         cases[name] = lambda couplings=couplings: planar_ising(40, couplings)
@@ -175,6 +175,21 @@ def wide(only):
     print_table("Too wide for exact inference; 5 s for ln Z, and 5 s for the marginals", rows)
 
 
+def by_counts(variables, evidence):
+    """For binary variables that are alike: how many are 0 and 1 for each count of ones, and the log of the ways."""
+    seen, ones = [evidence[v] for v in variables if v in evidence], np.arange(len(variables) + 1)
+    ways = [math.comb(len(variables) - len(seen), k) if k >= 0 else 0 for k in (ones - sum(seen)).tolist()]
+    return np.array([ones[::-1], ones]), np.array([math.log(x) if x else -np.inf for x in ways])
+
+
+def relational_1():
+    """Its published log10 Z, 316.023, does not fit its evidence. One table joins each x to each y, so we count."""
+    model, evidence, _, true = instance("relational_1")
+    (counts, of_x), (_, of_y) = (by_counts(part, evidence) for part in (model.variables[:250], model.variables[250:]))
+    logs = of_x[:, None] + of_y + counts.T @ np.log(model.factors[0].table) @ counts
+    return model, evidence, np.logaddexp.reduce(logs.ravel()), true
+
+
 def relational_4():
     """Its published answers do not fit its tables: they give 0.62 to states whose odds are at most 1.05 to 1.
 
@@ -185,10 +200,8 @@ def relational_4():
     x, z, y = model.variables[0], model.variables[100], model.variables[10100]
     joint = by_scope[x, z, y] * by_scope[z,][:, None]
     pair, chance = np.log(joint.sum(1)), joint[:, 1] / joint.sum(1)
-    ones = np.arange(101)
-    counts = np.array([100 - ones, ones])
-    of_x = np.array([math.log(math.comb(99, k - 1)) if k else -np.inf for k in ones]) + np.log(by_scope[x,]) @ counts
-    of_y = np.array([math.log(math.comb(100, k)) for k in ones]) + np.log(by_scope[y,]) @ counts
+    (counts, of_x), (_, of_y) = (by_counts(part, evidence) for part in (model.variables[:100], model.variables[10100:]))
+    of_x, of_y, ones = of_x + np.log(by_scope[x,]) @ counts, of_y + np.log(by_scope[y,]) @ counts, counts[1]
     logs = of_x[:, None] + of_y + counts.T @ pair @ counts
     weights = np.exp(logs - (log_z := np.logaddexp.reduce(logs.ravel())))
     others, ys = np.array([100 - ones, ones - 1]) / 99, counts / 100  # the one x that is observed is 1

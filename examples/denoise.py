@@ -15,7 +15,7 @@ alike = np.exp(COUPLING * np.array([[1, -1], [-1, 1]]))
 prior = ep.MarkovNetwork(dict.fromkeys(pixels.flat, (0, 1)), [ep.Factor(pair, alike) for pair in pairs])
 camera = np.array([[1 - FLIPPED, FLIPPED], [FLIPPED, 1 - FLIPPED]])
 
-result = ep.approximate.marginals(prior, likelihoods=dict(zip(pixels.flat, camera[noisy.ravel()])), seconds=5, seed=0)
+result = ep.approximate.marginals(prior, likelihoods=dict(zip(pixels.flat, camera[noisy.ravel()])), seconds=4, seed=0)
 restored = (result.stacked[1::2] > 0.5).reshape(SIDE, SIDE)
 
 for before, after in zip(noisy[::2], restored[::2]):

@@ -14,13 +14,13 @@ def finding(name):
     return ep.NoisyOr(name, STATES, {diseases[i]: {"present": rng.uniform(0.5, 0.95)} for i in causes}, leak=0.005)
 
 
-net = ep.BayesianNetwork([*(ep.CPT(name, STATES, [0.98, 0.02]) for name in diseases), *map(finding, findings)])
+net = ep.BayesianNetwork([*(ep.CPT(name, STATES, [0.96, 0.04]) for name in diseases), *map(finding, findings)])
 patient = ep.sample(net, 1, seed=3)
 truth = {name for name in diseases if patient[name][0] == "present"}
 present = [name for name in findings if patient[name][0] == "present"]
 seen = {name: patient[name][0] for name in present + findings[::2]}  # half of the absent ones were never checked
 
-result = ep.approximate.marginals(net, seen, targets=diseases, samples=100_000, seed=0)
+result = ep.approximate.marginals(net, seen, targets=diseases, samples=20_000, seed=0)
 ranked = sorted(diseases, key=lambda name: -result[name]["present"])
 
 print(f"{len(present)} findings are present. Method: {result.method}. Converged: {result.converged}.")

@@ -1,4 +1,4 @@
-"""A guide's particles without copies (Fearnhead and Clifford, 2003), for tables so sharp that copies crowd out the rest.
+"""Particles without copies (Fearnhead and Clifford, 2003), for tables so sharp that copies crowd out the rest.
 
 Every particle takes every state. Those that agree on all that is still to be read become one, and the lightest are
 thinned at random. So a path can survive that the guide thinks a million times too light.
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from einpgm.approximate.budget import PER_CHILD
+from einpgm.approximate.budget import PER_CHILD, Budget
 from einpgm.approximate.guide import Guide
 from einpgm.approximate.particles import Population
 from einpgm.threads import stop_if_failed

@@ -8,6 +8,7 @@ import numpy as np
 from einpgm.approximate.cutsets import Cutset
 from einpgm.approximate.product import Product
 from einpgm.backends import base
+from einpgm.errors import TooLargeError
 from einpgm.evidence import Evidence
 from einpgm.model import MarkovNetwork, Network, Structure
 from einpgm.planning import Plan, Question
@@ -82,6 +83,8 @@ class Block:
         plan = Plan(question, operands, tree, lower(structure, question, operands, tree))
         request = Request(structure, model, nothing, question, None, None, "auto", "auto", None, STREAMS, model)
         prepared = prepare(request, plan, Use(dict([use]), loading=0))
+        if prepared.choice.plan is not plan:  # it was cut into slices
+            raise TooLargeError("The tables of one particle do not fit in memory. Lower max_table.")
         self.executable, self.limit = prepared.for_many, prepared.choice.limit
         roles = np.repeat([x.role for x in plan.program.inputs], plan.program.signature.sizes)
         self._spans = [_span(roles, *some) for some in ([Role.CODE], [Role.WEIGHTS, Role.LOG_WEIGHTS], [Role.NOISE])]

@@ -9,7 +9,7 @@ from copy import copy
 
 import numpy as np
 
-from einpgm.approximate.budget import PER_ENTRY_BOUNDED, Budget
+from einpgm.approximate.budget import PER_ENTRY_BOUNDED, PER_TABLE_BOUNDED, Budget
 from einpgm.approximate.messages import Messages, less
 from einpgm.approximate.product import Product
 from einpgm.approximate.splitting import Mini, mini_buckets
@@ -66,7 +66,8 @@ def tightened(
 ) -> list[Bound]:
     """A bound for each order, or for two if time is short, with tables as large and as tight as the budget allows."""
     variables, bounds, building = max(1, len(product.sizes)), list[Bound](), budget.share(0.4)
-    table = budget.table(np.clip(2 * budget.work(variables) / (variables * PER_ENTRY_BOUNDED), 1 << 8, 1 << 18))
+    affordable = min(2 * budget.work(variables) / (variables * PER_ENTRY_BOUNDED), 1 << 18)
+    table = budget.table(max(affordable, 1 << 8, product.table_sizes.mean() if product.logs else 0))
     for order in orders:
         bounds.append(Bound(product, mini_buckets(product.einsum, order, table), maximised))
         if not bounds[-1].loose:
@@ -74,13 +75,16 @@ def tightened(
         if building.is_spent and (len(bounds) > 1 or budget.is_spent):
             break
     improving = bounds
-    for _ in range(_PASSES):
+    for done in range(_PASSES):
+        if budget.samples and done > 1 and done * len(product.scopes) * PER_TABLE_BOUNDED > budget.work(variables):
+            break
+        improving = sorted(improving, key=lambda bound: bound.value)[: None if done < 2 else 3]
         improving = [bound for bound in improving if not budget.is_spent and bound.tighten() > _LEAST_GAIN]
     return bounds
 
 
 def lower_bound(product: Product, marginals: np.ndarray, scores: np.ndarray) -> float:
-    """The better of two: the weight of some distinct states with these scores, and Gibbs' inequality for independence."""
+    """The weight of some distinct states with these scores; or if it is higher, the mean-field bound."""
     parts = [part / part.sum() for part in np.split(marginals, product.starts[1:])[:-1]]
     mean_field = -sum(part @ np.log(part + (part == 0)) for part in parts)
     for scope, x in zip(product.scopes, product.logs):

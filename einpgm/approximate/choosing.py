@@ -6,8 +6,9 @@ from itertools import chain
 
 import numpy as np
 
-from einpgm.approximate import enumeration, gibbs, populations, search
+from einpgm.approximate import enumeration, gibbs, particles, populations, search
 from einpgm.approximate.budget import PER_TABLE_BOUNDED, Budget
+from einpgm.approximate.collapsing import collapsed
 from einpgm.approximate.estimates import Estimate, exactly
 from einpgm.approximate.product import Product, product_of
 from einpgm.approximate.splitting import orders
@@ -20,18 +21,22 @@ def estimate(request: Request, method: str, budget: Budget, rng: np.random.Gener
     kind = request.question.kind
     if (product := product_of(request, prune=kind != "map")) is None:
         return exactly(-math.inf)
-    found_orders: Iterator[list[int]] = orders(einsum := _einsum(request, product))
+    whole, tried, untried = None, list[list[int]](), iter(list[list[int]]())
     if method == "auto":
         whole = product_of(request, prune=False) if kind == "marginals" and product.barren else product
         assert whole is not None
-        tried = _some(found_orders if whole is product else orders(whole.einsum), budget.share(0.05))
+        tried = _some(untried := orders(_einsum(request, whole)), budget.share(0.05))
         if exact := _enumerated(request, whole, tried, budget.share(0.7), rng, draws):
             return exact
-        found_orders = chain(tried, found_orders) if whole is product else found_orders
+    if (product := collapsed(product, budget)) is None:
+        return exactly(-math.inf)
+    particles.load(product.dtype)
+    einsum = _einsum(request, product)
+    found_orders = chain(tried, untried) if product is whole else orders(einsum)
     if kind == "map":
         return search.estimate(product, einsum, found_orders, budget, rng)
     # Where there is no time for mini-buckets, chains can start without them, unless there are zeros to get past.
-    is_huge = 10 * PER_TABLE_BOUNDED * len(product.scopes) > budget.left and not product.has_zeros
+    is_huge = 3 * PER_TABLE_BOUNDED * len(product.scopes) > budget.seconds and not product.has_zeros
     by_chains = method == "gibbs" or (method == "auto" and kind != "joint" and is_huge and product.sizes)
     if by_chains:
         return gibbs.estimate(product, found_orders, budget, rng, draws)

@@ -39,10 +39,11 @@ def sliced(einsum: Einsum, order: Sequence[int], max_table: int, most_rows: floa
     return Cutset(tuple(fixed), tuple(v for v in order if v not in fixed), sum(map(einsum.size, cliques)))
 
 
-def drawn(einsum: Einsum, max_table: int, freed: np.ndarray, rng: np.random.Generator) -> Cutset | None:
+def drawn(einsum: Einsum, max_table: int, freed: np.ndarray, rng: np.random.Generator, stated: int) -> Cutset | None:
     """One that leaves much, and by preference those variables that other cutsets have `freed` least often.
 
     It eliminates the variable with the smallest table. If even that is too large, it fixes a neighbour.
+    It spares the hidden variables, from `stated` on, since fixing one would tie its causes down.
     None if a maximum leaves it none to fix.
     """
     neighbours, ranks = neighbours_in(einsum), einsum.ranks()
@@ -51,15 +52,19 @@ def drawn(einsum: Einsum, max_table: int, freed: np.ndarray, rng: np.random.Gene
     noise, times = rng.random(len(bits)).tolist(), freed.tolist()
     heap = sorted((ranks.get(v, 0), width[v], noise[v], v) for v in neighbours)
     fixed, order = list[int](), list[int]()
+
+    def merit(u: int) -> tuple[bool, bool, float]:
+        return u < stated, times[u] > 0, width[u] * (1 + times[u] + noise[u] / 2)
+
     while heap:
-        _, stated, _, v = heap[0]
-        if v not in neighbours or stated != width[v]:
+        _, queued, _, v = heap[0]
+        if v not in neighbours or queued != width[v]:
             heapq.heappop(heap)
             continue
         if is_free := width[v] <= limit or not neighbours[v]:
             order.append(v)
         elif choices := neighbours[v].union([v]).intersection(*einsum.stages):
-            fixed.append(v := max(choices, key=lambda u: (times[u] > 0, width[u] * (1 + times[u] + noise[u] / 2))))
+            fixed.append(v := max(choices, key=merit))
         else:
             return None
         around = neighbours.pop(v)

@@ -17,8 +17,8 @@ from einpgm.planning.tree import Einsum
 from einpgm.runtime.levels import check_resolved
 from einpgm.threads import cores, in_threads
 
-LARGEST_TABLE = 1 << 22  # by default
-_MOST_ROWS = 1 << 24
+LARGEST_TABLE = 1 << 18  # for larger ones, the exact verbs do better
+_MOST_ROWS, _MOST_ENTRIES = 1 << 24, 1 << 24  # the entries are those of one row
 _CHUNK = 1 << 21  # entries of the answers that one thread holds
 
 
@@ -32,7 +32,7 @@ def cheapest(einsum: Einsum, orders: Sequence[Sequence[int]], budget: Budget) ->
     def seconds(cutset: Cutset) -> float:
         return einsum.size(cutset.fixed) * (cutset.entries + 4 * len(einsum.inputs)) * PER_TERM_ENUMERATED
 
-    best = min(found, key=seconds, default=None)
+    best = min((cutset for cutset in found if cutset.entries <= _MOST_ENTRIES), key=seconds, default=None)
     return best if best is not None and seconds(best) <= allowed else None
 
 
@@ -106,15 +106,15 @@ class Enumeration:
                 _CHUNK // (1 + self.product.starts[-1]), max(32, self.rows // 32), int(1e8 / (1 + self.cutset.entries))
             ),
         )
-        starts, found, before = range(0, self.rows, size), dict[int, T](), self.budget.left
+        starts, found, budget = range(0, self.rows, size), dict[int, T](), self.budget
 
         def share(k: int, threads: int) -> None:
+            times = []  # the first chunk may also load the engine, so it shows nothing
             for done, first in enumerate(mine := starts[k::threads]):
-                # The first chunks also load the engine.
-                if self.budget.samples is None and done > 1:
-                    left = self.budget.left
-                    if (before - left) / done * (len(mine) - done) > 2 * max(left, 0.05):
-                        return
+                times.append(budget.elapsed)
+                needed = (times[-1] - times[1]) / (done - 1) * (len(mine) - done) if done > 2 else 0
+                if needed > max(budget.left, 0) + budget.seconds / 3:
+                    return
                 particles = self._particles(np.arange(first, min(first + size, self.rows)))
                 found[first] = summary(particles, *block.run(particles))
 

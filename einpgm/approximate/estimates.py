@@ -85,9 +85,13 @@ def pooled(method: str, product: Product, runs: Sequence[Run], most_r_hat: float
     samples = np.min(spread / np.maximum(variance, 1e-300), initial=sum(run.draws for run in runs), where=spread > 0.01)
     # A state that is rarer than one in so many samples may have been missed by every run.
     is_open = ~product.certain & (product.possible | _barren(product))
-    errors = np.minimum(np.sqrt(variance + 1 / max(samples, 1) ** 2), 0.5) * is_open
+    # A scatter from few runs is itself uncertain, so take it two of its own standard errors higher.
+    caution = 1 + math.sqrt(2 / max(count - 1, 1))
+    errors = np.minimum(np.sqrt(caution**2 * variance + 1 / max(samples, 1) ** 2), 0.5) * is_open
     mean = np.where(product.certain, 1, np.minimum(mean, 1))
-    estimate = Estimate(method, log_partition, log_error, marginals=mean, errors=errors, effective_samples=samples)
+    estimate = Estimate(
+        method, log_partition, caution * log_error, marginals=mean, errors=errors, effective_samples=samples
+    )
     estimate.compare(each, weights, most_r_hat)
     if count < max(_FEWEST_RUNS, len(runs) / 4):
         estimate.doubts.append(f"only {count:.1f} of its {len(runs)} independent runs carry weight")

@@ -51,7 +51,7 @@ def estimate(
 def _starts(
     product: Product, orders: Iterable[list[int]], budget: Budget, rng: np.random.Generator
 ) -> np.ndarray | Estimate:
-    """Half are scattered over all that is possible, and half are near the posterior. So a trap shows as a disagreement."""
+    """Half are scattered over all that is possible, and half are near the posterior, so that a trap shows."""
     count = _CHAINS * _GROUPS
     if not product.has_zeros and budget.left < 8 * PER_TABLE_BOUNDED * len(product.scopes):
         return scattered(product, count, rng)

@@ -40,7 +40,7 @@ class Moves:
         most = max(k for k in range(_MOST_BLOCKS + 1) if k * seconds <= budget.left or not k)
         weights = None if typical is None else self.weights(typical)
         while len(self.drawing) < most and freed.min(initial=1) == 0 and not budget.is_spent:
-            cutset = cutsets.drawn(product.einsum, budget.table(_BLOCK_TABLE), freed, rng)
+            cutset = cutsets.drawn(product.einsum, budget.table(_BLOCK_TABLE), freed, rng, product.stated)
             assert cutset is not None
             freed[list(cutset.order)] += 1
             self.drawing.append(Block(product, cutset, "sample", _USE, weights))

@@ -82,6 +82,14 @@ def kernel() -> Any:
     return loading.load("einpgm.approximate.kernel")
 
 
+def load(dtype: np.dtype) -> None:
+    """Every kernel at once, so that the time which is left can be shared out without pauses in it."""
+    tables, particles = [((), np.ones(1))], np.zeros((1, 1), dtype)
+    Sweep.of([(0, 0, tables)]).run(particles, np.random.default_rng(0))
+    Sweep.of([(0, 0, tables)]).weigh(0, particles, 1)
+    scores(packed(tables), particles)
+
+
 def scores(logs: Tables, particles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each particle's sum over the tables, and each table's mean over the particles."""
     totals, sums = np.zeros(particles.shape[1]), np.zeros(len(logs.starts) - 1)

@@ -15,7 +15,7 @@ from einpgm.approximate.guide import Guide
 from einpgm.approximate.moves import Moves, completed
 from einpgm.approximate.particles import scores
 from einpgm.approximate.product import Product
-from einpgm.approximate.samplers import ROUNDS, STEADY, Sampler
+from einpgm.approximate.samplers import STEADY, Sampler
 from einpgm.threads import cores, in_threads
 
 _RUNS = 24  # that the budget is meant for
@@ -49,7 +49,7 @@ def estimate(
     if found.marginals is not None:
         _bound_below(found, moves, np.hstack([run.particles for run in runs[k]]))
         if draws:
-            moves.marginals(particles := drawn_from(runs[k], draws, rng), ROUNDS, rng)  # parts any copies
+            moves.marginals(particles := drawn_from(runs[k], draws, rng), finished[k].rounds, rng)  # parts any copies
             found.codes = completed(product, particles, rng)
     return found
 
@@ -91,7 +91,7 @@ def _runs(sampler: Sampler, budget: Budget, rng: np.random.Generator, kept: int,
         sampler, budget.samples / sampler.draws / _RUNS if budget.samples else seconds_each / sampler.seconds / 2
     )
     most = max(_RUNS, int(budget.samples / sampler.draws / first)) if budget.samples else math.inf
-    seed, runs = rng.integers(2**63), dict[int, tuple[int, Run]]()
+    seed, runs = int(rng.integers(2**63)), dict[int, tuple[int, Run]]()
 
     def share(k: int, threads: int) -> None:
         size, seconds = first, 0.0
@@ -133,19 +133,21 @@ def _is_tight(sampler: Sampler, upper: float) -> bool:
 
 def _doubts(sampler: Sampler, trials: Sequence[Sampler], upper: float) -> list[str]:
     """Populations can all follow one guide astray, and then agree. So a guide needs a second opinion."""
-    others, bar = [trial for trial in trials if trial is not sampler], STEADY / 3 if sampler.is_bold else STEADY
+    others = [trial for trial in trials if trial is not sampler]
 
     def margin(other: Sampler) -> float:
         return 4 * math.hypot(other.error, sampler.error) + _UNSEEN if other.error < STEADY else _FAR
 
     def agrees(other: Sampler) -> bool:
-        is_independent = other.guide is not sampler.guide and not other.is_bold and other.error < bar
+        is_independent = other.guide is not sampler.guide and not other.is_bold and other.error < STEADY
         return is_independent and abs(other.log_partition - sampler.log_partition) < margin(other)
 
     if _is_tight(sampler, upper):
         return []
     if any(other.log_partition > sampler.log_partition + margin(other) for other in others):
         return [_MISSED]
+    if sampler.is_bold:
+        return ["only belief propagation could guide it, and that can hide some of the weight"]
     return [] if sampler.guide is None or any(map(agrees, others)) else ["no second way of sampling bears it out"]
 
 

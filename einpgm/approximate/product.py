@@ -28,6 +28,7 @@ class Product:
     scopes: tuple[Scope, ...]  # each ascends
     logs: tuple[np.ndarray, ...]  # the largest of each is 0
     constant: float  # what was taken off the logs
+    stated: int  # how many of its variables the user named; the rest are hidden in noisy tables and gates
     barren: tuple[Table, ...] = ()  # the model's CPTs with no evidence at or below them, parents first
 
     @cached_property
@@ -121,12 +122,20 @@ def product_of(request: Request, prune: bool = True) -> Product | None:
     left |= {v: np.array([code]) for v, code in given.items()}
     domains = tuple(left[v] if v in left else np.arange(size) for v, size in enumerate(sizes))
     variables = tuple(v for v in (kept if structure.directed else range(len(sizes))) if len(domains[v]) > 1)
-    merged = _merged(_restricted(tables, domains, variables), [len(domains[v]) for v in variables])
+    stated = sum(v < len(request.structure.variables) for v in variables)
+    bare = Product(
+        sizes, variables, domains, (), (), 0, stated, tuple((structure.scopes[v], stored[v]) for v in barren)
+    )
+    return with_tables(bare, _restricted(tables, domains, variables))
+
+
+def with_tables(product: Product, tables: Iterable[Table]) -> Product | None:
+    """With these logs in place of its own, or None if one of them allows nothing."""
+    merged = _merged(tables, product.sizes)
     if -np.inf in (tops := [float(x.max()) for x in merged.values()]):
         return None
     logs = {scope: x - top for (scope, x), top in zip(merged.items(), tops) if scope}
-    cpts = tuple((structure.scopes[v], stored[v]) for v in barren)
-    return Product(sizes, variables, domains, tuple(logs), tuple(logs.values()), sum(tops), cpts)
+    return replace(product, scopes=tuple(logs), logs=tuple(logs.values()), constant=product.constant + sum(tops))
 
 
 def _restricted(tables: Iterable[Table], domains: Sequence[np.ndarray], variables: Scope) -> Iterable[Table]:

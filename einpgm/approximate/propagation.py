@@ -8,7 +8,7 @@ A round is one exact query, so it takes any rows of evidence, and has the deriva
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from einpgm.runtime.request import Request
 
 _TABLE = 1 << 10  # by default
 _ROUNDS, _TRACED_ROUNDS = 1000, 50  # at most, by default
+_MANY = 3000  # tables, from which comparing orders takes longer than it saves
 _DAMPING = 0.4  # the share of a message that stays
 
 
@@ -43,7 +44,8 @@ class Relaxed(NamedTuple):
 def relaxed(request: Request, max_table: int) -> Relaxed:
     structure, question, evidence = request.model._structure, request.question, request.evidence
     operands, einsum = express(structure, question._replace(kind="marginals", reply=True))
-    minis = min((mini_buckets(einsum, order, max_table) for order in orders(einsum)), key=len)
+    tried = islice(orders(einsum), None if len(operands) < _MANY else 1)
+    minis = min((mini_buckets(einsum, order, max_table) for order in tried), key=len)
     sizes, edges, names, seen = list(structure.sizes), list[tuple[int, int]](), list[int](), set[int]()
     for v in (mini.scope[0] for mini in minis):
         names.append(len(sizes) if v in seen else v)

@@ -21,6 +21,7 @@ from einpgm.planning.plan import choose_tree
 from einpgm.queries.answer import Answer, labels_of
 from einpgm.queries.on_host import HostAnswer, fetch
 from einpgm.runtime.limits import check_result_fits
+from einpgm.runtime.plans import planning_seconds
 from einpgm.runtime.request import Request
 from einpgm.runtime.running import row_of
 
@@ -33,17 +34,22 @@ class Answered(NamedTuple):
     doubts: list[str]  # of the first row that has any
 
 
-def fits(request: Request, budget: Budget) -> bool:
-    """Whether an exact verb can take every row, in the first order that its search tries."""
-    structure, question = request.model._structure, request.question
+def is_for_the_verb(request: Request, budget: Budget) -> bool:
+    """Whether an exact verb should take every row, judging by the first order that its search tries.
+
+    A lone case has another exact road, which needs smaller tables and is quicker to rule out.
+    """
+    structure, question, cap = request.model._structure, request.question, budget.max_table or math.inf
+    is_lone = request.rows == 1 and not request.foreign_arrays
+    if is_lone and (cap <= LARGEST_TABLE or 20 * planning_seconds(structure) > budget.left):
+        return False
     try:
         tree = choose_tree(express(structure, question)[1], OrderSearch(0))
     except TooLargeError:
         return False
     seconds = tree.cost * costs.term_seconds(request.rows, not question.is_joint)
-    allowed = budget.work(len(structure.sizes)) * (request.rows if budget.samples else 1 / 4)
-    largest = max(tree.sizes[len(tree.einsum.inputs) :], default=0)
-    return largest <= budget.table(LARGEST_TABLE) and seconds <= max(allowed, 0.01)
+    allowed = budget.work(len(structure.sizes)) * (request.rows if budget.samples else 1 if is_lone else 1 / 2)
+    return max(tree.sizes[len(tree.einsum.inputs) :], default=0) <= cap and seconds <= max(allowed, 0.01)
 
 
 def quality_of(method: str, log_partition: Array, entries: int, is_converged: Array | None = None) -> Quality:
@@ -97,13 +103,13 @@ def one_by_one(request: Request, method: str, budget: Budget, rng: np.random.Gen
     is_converged = np.array([not one.doubts for one in found], bool)[which]
     numbers = map(column, ["r_hat", "effective_samples", "log_error", "lower", "upper"])
     quality = Quality(methods, is_converged, *numbers, errors[:, which])  # type: ignore[call-arg]
-    entries, totals = entries[:, which].reshape(len(places), rows * draws), column("log_partition")
+    by_row = entries[:, which].reshape(len(places), rows * draws)
     if question.kind == "sample":
         origin = request.evidence.origin
         origin = origin if origin.index is None else replace(origin, index=origin.index.repeat(draws))
         request = replace(request, evidence=replace(request.evidence, rows=rows * draws, origin=origin))
     doubts = next((one.doubts for one in found if one.doubts), [])
-    return Answered(_answer(request, totals.repeat(draws), entries), quality, doubts)
+    return Answered(_answer(request, column("log_partition").repeat(draws), by_row), quality, doubts)
 
 
 def _distinct(request: Request) -> tuple[list[int], np.ndarray]:

@@ -68,14 +68,14 @@ class _Climber:
         if not (is_needed or has_room):
             return
         for table in _BLOCK_TABLE, 1 << 14, 1 << 20:
-            if cutset := cutsets.drawn(self.einsum, budget.table(table), self.freed, rng):
+            if cutset := cutsets.drawn(self.einsum, budget.table(table), self.freed, rng, product.stated):
                 self.freed[list(cutset.order)] += 1
                 targets = sorted(maximised.intersection(cutset.order))
                 return self.blocks.append(Block(product, cutset, "map", (_CLIMBERS, 100), self.weights, targets))
         if is_needed:
             raise TooLargeError(
                 "Even with the targets fixed, summing out the other variables needs tables of over"
-                f" {budget.table(table):,} entries, so no states can be scored. Ask for more targets, or raise max_table."
+                f" {budget.table(table):,} entries, so no states can be scored. Add targets, or raise max_table."
             )
 
     def climb(self, particles: np.ndarray, budget: Budget) -> np.ndarray:

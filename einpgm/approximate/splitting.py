@@ -48,7 +48,7 @@ def mini_buckets(einsum: Einsum, order: Sequence[int], max_table: float) -> list
 
 
 def orders(einsum: Einsum) -> Iterator[list[int]]:
-    """Different orders of elimination: by min-fill, unless that is hopeless, and from end to end, as suits a lattice."""
+    """Orders of elimination: by min-fill, unless that is hopeless, and from end to end, as suits a lattice."""
     ranks = einsum.ranks()
     is_sparse = sum(len(legs) ** 2 for legs in einsum.inputs) < _DENSE * len(einsum.sizes)
     first = min_fill(einsum)[0] if is_sparse and len(einsum.sizes) < _MANY else None

@@ -15,10 +15,11 @@ from einpgm.approximate import rows
 from einpgm.approximate.budget import Budget
 from einpgm.approximate.results import Assignment, ConvergenceWarning, LogPartition, Marginals, Samples
 from einpgm.arrays import is_jax, is_traced
-from einpgm.errors import ImpossibleEvidenceWarning, QueryError, listing, suggestion
+from einpgm.errors import QueryError, listing, suggestion
 from einpgm.model import BayesianNetwork, Dynamic, MarkovNetwork, Model
 from einpgm.planning import OrderSearch
 from einpgm.progress import progress
+from einpgm.queries.answer import Answer
 from einpgm.queries.dispatch import answer, check_possible
 from einpgm.queries.partitions import is_partitioned
 from einpgm.queries.request import Names, check_model, request_of
@@ -81,12 +82,13 @@ def map_query(
     call = _Call(model, evidence, "map", targets, options)
     exact: list[queries.Assignment] = []
 
-    def by_the_verb(**given: Any) -> Any:
+    def by_the_verb(**given: Any) -> Answer:
         exact.append(queries.map_query(model, evidence, targets=call.targets, **given))
         return exact[0]._answer
 
     best, quality, _ = call.answered(by_the_verb)
-    check_possible(best.log_partition, call.request.evidence.rows)
+    if not call.is_checked:
+        check_possible(best.log_partition, call.request.evidence.rows)
     score = exact[0].log_score if exact else best.per_case(best.log_partition)
     return Assignment(best, call.request.question.targets, score, quality)
 
@@ -98,11 +100,11 @@ def sample(
     call = _Call(model, evidence, "sample", targets, options)
     n, count = _whole(n, "n", 0), call.request.evidence.rows
 
-    def by_the_verb(**given: Any) -> Any:
+    def by_the_verb(**given: Any) -> Answer:
         return queries.sample(model, n, evidence, seed=call.rng, targets=call.targets, **given)._answer
 
     draws, quality, _ = call.answered(by_the_verb, n)
-    if n:
+    if n and not call.is_checked:
         check_possible(draws.log_partition[0 if count is None else slice(None, None, n)], count)
     return Samples(draws, call.request.question.targets, (n,) if count is None else (count, n), quality)
 
@@ -127,8 +129,9 @@ class _Call:
             self.rng = np.random.default_rng(options.get("seed"))
         except (TypeError, ValueError) as error:
             raise QueryError(f"seed={options.get('seed')!r} is not a seed that NumPy takes: {error}") from None
-        self.given: Any = {name: value for name, value in options.items() if name in _OF_THE_EVIDENCE}
-        self.request: Request = request_of(model, evidence, kind, targets, self.given)
+        given: Any = {name: value for name, value in options.items() if name in _OF_THE_EVIDENCE}
+        self.given, self.is_checked = given, False  # whether an exact verb has looked for impossible rows
+        self.request: Request = request_of(model, evidence, kind, targets, given)
         self.targets = None if targets is None else [model.variables[v] for v in self.request.question.targets]
         is_blind = any(is_traced(x) or is_jax(x) for x in self.request.foreign_arrays)
         if self.method == "bp" and is_blind and options.get("seconds") is not None:
@@ -136,20 +139,16 @@ class _Call:
                 "On JAX arrays or traced values, propagation cannot watch a clock. Give samples=, its rounds."
             )
 
-    def answered(self, by_the_verb: Callable[..., Any] | None = None, draws: int = 1) -> rows.Answered:
-        """One plain case goes by the rows' own road, which can be exact with smaller tables than the verbs need."""
+    def answered(self, by_the_verb: Callable[..., Answer] | None = None, draws: int = 1) -> rows.Answered:
         request = self.request
+        if self.method == "auto" and rows.is_for_the_verb(request, self.budget):
+            self.is_checked, order = by_the_verb is not None, None if self.budget.max_table is None else OrderSearch(0)
+            exact = by_the_verb(order=order, **self.given) if by_the_verb else answer(replace(request, order=order))
+            totals = exact.log_partition if draws == 1 else np.zeros(request.rows)  # draws show no ln Z
+            return rows.Answered(exact, rows.quality_of("exact", totals, len(exact.entries)), [])
         with _showing(self.budget) as budget:
             if self.method == "bp":
                 found = rows.by_propagation(request, budget)
-            elif self.method == "auto" and (request.rows != 1 or request.foreign_arrays) and rows.fits(request, budget):
-                order = None if budget.max_table is None else OrderSearch(0)
-                with warnings.catch_warnings(action="ignore", category=ImpossibleEvidenceWarning):  # said once, below
-                    exact = (
-                        by_the_verb(order=order, **self.given) if by_the_verb else answer(replace(request, order=order))
-                    )
-                totals = exact.log_partition[:: max(draws, 1)] if draws != 1 else exact.log_partition
-                found = rows.Answered(exact, rows.quality_of("exact", totals, len(exact.entries)), [])
             else:
                 found = rows.one_by_one(request, self.method, budget, self.rng, draws)
         if found.doubts:
