@@ -191,8 +191,9 @@ def test_noisy_nodes_gates_and_rare_evidence():
     result, exact = marginals(net, case, samples=60_000, max_table=64, **options), ep.marginals(net, case)
     assert_honest(result, exact.stacked, 0.04)
     assert abs(result.log_evidence - exact.log_evidence) < 0.1 and exact.log_evidence < -15
+    close(marginals(net, case, method="bp", max_table=2**20).stacked, exact.stacked)
     with warnings.catch_warnings(action="ignore"):
-        best = map_query(net, case, samples=2000, max_table=16, **options)
+        best = map_query(net, case, samples=2000, max_table=64, **options)
     close(best.log_score, ep.map_query(net, case).log_score)  # the hidden variables are summed
 
 

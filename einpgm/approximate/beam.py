@@ -15,6 +15,7 @@ from einpgm.approximate.particles import Population
 from einpgm.threads import stop_if_failed
 
 _MOST_CHILDREN = 1 << 24
+_TINY = 1e-300  # of the beam's weight
 
 
 class _Step(NamedTuple):
@@ -46,7 +47,7 @@ def population(guide: Guide, width: int, rng: np.random.Generator, kept: int, is
         chances = guide.sweep.weigh(s, particles, count) * weights
         marks = np.arange(len(chances), dtype=np.uint64) * salts[v] * (guide.last_read[v] > s)
         keys, chances = (marks[:, None] + keys).ravel(), chances.ravel()
-        if not len(children := np.flatnonzero(chances > 0)):
+        if not len(children := np.flatnonzero(chances > _TINY)):
             return Population(-math.inf, particles[:, :0])
         children = children[keys[children].argsort()]
         keys, chances = keys[children], chances[children]
@@ -93,5 +94,5 @@ def _thinned(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.nd
     rising = np.sort(weights)
     levels = np.cumsum(rising)[-count:] / np.arange(1, count + 1)  # if the light ones end at each of the heaviest
     level = levels[np.flatnonzero(rising[-count:] <= levels)[-1]]
-    reached = (np.cumsum(np.minimum(weights / level, 1)) + rng.random()).astype(np.intp)
+    reached = (np.cumsum(np.minimum(weights, level) / level) + rng.random()).astype(np.intp)
     return np.maximum(weights, level) * (np.diff(reached, prepend=0) > 0)

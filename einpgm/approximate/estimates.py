@@ -93,7 +93,9 @@ def pooled(method: str, product: Product, runs: Sequence[Run], most_r_hat: float
         method, log_partition, caution * log_error, marginals=mean, errors=errors, effective_samples=samples
     )
     estimate.compare(each, weights, most_r_hat)
-    if count < max(_FEWEST_RUNS, len(runs) / 4):
+    if len(runs) < _FEWEST_RUNS:
+        estimate.doubts.append(f"it had time for only {len(runs)} independent runs")
+    elif count < max(_FEWEST_RUNS, len(runs) / 4):
         estimate.doubts.append(f"only {count:.1f} of its {len(runs)} independent runs carry weight")
     if samples < _FEWEST_SAMPLES:
         estimate.doubts.append(f"it has only {samples:.0f} effective samples")

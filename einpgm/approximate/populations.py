@@ -88,7 +88,7 @@ def _runs(sampler: Sampler, budget: Budget, rng: np.random.Generator, kept: int,
     product, threads = sampler.moves.product, min(cores(), _RUNS)
     seconds_each = budget.left * threads / _RUNS
     first = _size(
-        sampler, budget.samples / sampler.draws / _RUNS if budget.samples else seconds_each / sampler.seconds / 2
+        sampler, budget.samples / sampler.draws / _RUNS if budget.samples else seconds_each / sampler.seconds / 4
     )
     most = max(_RUNS, int(budget.samples / sampler.draws / first)) if budget.samples else math.inf
     seed, runs = int(rng.integers(2**63)), dict[int, tuple[int, Run]]()

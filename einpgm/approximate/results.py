@@ -73,7 +73,8 @@ class Approximate(Result):
         if is_traced(self._quality.is_converged):
             return table
         verdict = f"{self.method}, {'converged' if self.converged else 'NOT CONVERGED'}"
-        return table._replace(caption=f"{table.caption} ({verdict})" if table.caption else f"({verdict})")
+        caption = table.caption.replace(" of  for ", " for ") or type(self).__name__  # ln Z has no targets
+        return table._replace(caption=f"{caption} ({verdict})")
 
 
 class _Posterior(Approximate, Posterior):

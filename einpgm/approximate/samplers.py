@@ -48,14 +48,14 @@ def guided(guide: Guide, moves: Moves, budget: Budget, rng: np.random.Generator)
     def grow(count: int, rng: np.random.Generator, thinning: int) -> Population:
         return guide.population(count, rng, -(-count // thinning))
 
-    variables = len(guide.product.sizes)
+    variables, drawn = len(guide.product.sizes), len(guide.product.sizes) + len(guide.product.barren)
     size = int(np.clip(budget.work(variables) / 8 / (PER_DRAW * (1 + guide.loose)), 64, 8192))
     seconds, logs = _trial(partial(grow, thinning=size), size, 8, budget, rng)
     thinning = int(np.clip(min(log_mean(logs)[1], 1) ** 2 * len(logs) * size / 4, 1, 32))
     rounds = min(thinning, ROUNDS)
-    seconds += 2 * PER_DRAW * variables * rounds / thinning
+    seconds += 2 * PER_DRAW * drawn * rounds / thinning
     return Sampler(
-        partial(grow, thinning=thinning), moves, rounds, guide, 1 + rounds / thinning, _most(variables), seconds, logs
+        partial(grow, thinning=thinning), moves, rounds, guide, 1 + rounds / thinning, _most(drawn), seconds, logs
     )
 
 

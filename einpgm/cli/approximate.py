@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from einpgm import approximate
+from einpgm.cli import terminal
 from einpgm.cli.cases import Cases
 from einpgm.cli.columns import integers, labels, numbers
 from einpgm.cli.inputs import note, refuse
@@ -29,6 +31,8 @@ def run(args: argparse.Namespace) -> None:
     cases = Cases(args)
     if getattr(args, "uai", False):
         return _write_uai(args, cases)
+    if args.verb != "sample" and not (cases.rows or args.output or args.spreadsheet) and sys.stdout.isatty():
+        return print(_for_reading(args, _result(args, cases, cases.findings)), end="")
     states, draws = cases.model.states, getattr(args, "draws", 1)
     size = cases.batch_rows(draws * sum(3 * len(states.get(name, ())) for name in cases.targets or states))
     count = sum(table.num_rows for table in cases.rows.tables(size)) if cases.rows else 1
@@ -58,6 +62,14 @@ def _result(args: argparse.Namespace, cases: Cases, evidence: Any, share: float 
         return approximate.sample(cases.model, args.draws, evidence, targets=cases.targets, **options)
     verb = approximate.marginals if args.verb == "marginals" else approximate.map_query
     return verb(cases.model, evidence, targets=cases.targets, **options)
+
+
+def _for_reading(args: argparse.Namespace, result: Any) -> str:
+    if args.verb == "marginals":
+        return terminal.marginals_text(result, args.summary)
+    if args.verb == "map":
+        return terminal.assignment_text(result) + terminal.total_text("upper_bound", result.upper_bound)
+    return f"{result}\n"
 
 
 def _columns(args: argparse.Namespace, cases: Cases, result: Any) -> dict[str, pa.Array]:
