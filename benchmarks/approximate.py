@@ -109,7 +109,9 @@ def honesty(only):
                 holds &= total.lower - 1e-9 <= exact.log_partition <= total.upper + 1e-9
                 holds &= best.log_score - 1e-9 <= ep.map_query(model).log_score <= best.upper_bound + 1e-9
         row = {"couplings": f"±{strength}", "method": method, "converged": f"{len(shares)} of 3"}
-        rows.append(row | {"least within 3 SE": min(shares, default=""), "bounds hold": holds})
+        rows.append(
+            row | {"least within 3 SE": min(shares, default=""), "bounds hold": holds if method == "particles" else ""}
+        )
     print_table("Random 10 by 10 spin glasses with max_table=2**4", rows)
 
 

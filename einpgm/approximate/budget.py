@@ -23,7 +23,7 @@ class Budget:
     seconds: float  # infinite if the work is fixed
     samples: float | None
     max_table: int | None
-    start: float = field(default_factory=lambda: clock())
+    start: float = field(default_factory=clock)
     report: Callable[[], object] = lambda: None  # shows progress
 
     @property

@@ -28,11 +28,11 @@ def collapsed(product: Product, budget: Budget) -> Product | None:
             holders[v].add(i)
     for v in hidden:
         own = sorted(holders[v].intersection(tables))
-        if product.einsum.size(scope := sorted({u for i in own for u in tables[i][0]})) <= limit:
-            total = sum(_spread(tables.pop(i), scope, product) for i in own)
-            tables[own[0]] = tuple(u for u in scope if u != v), np.logaddexp.reduce(total, scope.index(v))
+        if product.einsum.size(joint := sorted({u for i in own for u in tables[i][0]})) <= limit:
+            total = sum(_spread(tables.pop(i), joint, product) for i in own)
+            tables[own[0]] = tuple(u for u in joint if u != v), np.logaddexp.reduce(total, joint.index(v))
             gone.add(v)
-            for u in scope:
+            for u in joint:
                 holders[u].add(own[0])
     number = {v: k for k, v in enumerate(v for v in range(len(product.sizes)) if v not in gone)}
     unread = {product.variables[v] for v in gone}  # nothing asks for their states, so any one will do
