@@ -2,7 +2,7 @@
 
 python -m benchmarks.approximate [accuracy] [honesty] [peers] [wide] [--only TEXT]
 
-All four take about six minutes. `honesty` judges the runs of `accuracy`, so the two take little longer than one.
+All four take about seven minutes. `honesty` judges the runs of `accuracy`, so the two take little longer than one.
 """
 
 import argparse

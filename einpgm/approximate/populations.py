@@ -74,7 +74,7 @@ def _runs(sampler: Sampler, budget: Budget, rng: np.random.Generator, kept: int,
             runs[number] = size, Run(log_partition, marginals, alive * rounds, grown[:, own.permutation(alive)[:kept]])
             if not budget.samples:
                 seconds = clock() - before
-                size = _size(sampler, size * min(seconds_each / seconds, 3)) if number < 3 * threads else size
+                size = _size(sampler, size * min(seconds_each / seconds, 3)) if number < 5 * threads else size
 
     in_threads(share, threads)
     usual = np.median([size for size, _ in runs.values()])

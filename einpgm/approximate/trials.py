@@ -33,9 +33,10 @@ def contenders_for(
         trials += [bold._replace(is_bold=True)] if 3 * bold.error < plain.error else []
     if not _is_tight(plain, upper) and 16 * PER_TABLE_BOUNDED * tables < budget.left:
         leader, part = _best(trials), budget.share(0.3)
-        for guide in [trial.guide for trial in trials if trial.guide and not trial.is_bold]:
+        for done, guide in enumerate([trial.guide for trial in trials if trial.guide and not trial.is_bold], 1):
             trials.append(samplers.merging(guide, moves, budget.share(0.04), rng))
-            if part.is_spent or _best(trials) is leader:
+            is_settled = done >= 3 and not doubts_about(_best(trials), trials, upper)
+            if is_settled or part.is_spent or _best(trials) is leader:
                 break
     contenders = [best := _best(trials)]
     has_time = 8 * PER_TABLE_BUILT * tables < budget.left
