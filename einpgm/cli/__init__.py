@@ -25,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             # Imported after parsing, so that --help does not wait for Arrow.
             if args.verb in TOOLS:
                 import_module(f"einpgm.cli.{args.verb}").run(args)
+            elif any(getattr(args, name, None) is not None for name in ("approximate", "method", "max_table")):
+                import_module("einpgm.cli.approximate").run(args)
             else:
                 getattr(import_module("einpgm.cli.verbs"), "map_query" if args.verb == "map" else args.verb)(args)
             sys.stdout.flush()
@@ -71,6 +73,7 @@ def _fail(message: str, status: int = 1) -> int:
 
 def _with_options(message: str) -> str:
     """The library's advice names keywords; here they are options."""
-    names = "ignore|missing|unknown|backend|delimiter|header_line|encoding|model_encoding"
+    message = message.replace("use einpgm.approximate", "use --approximate SECONDS").replace("max_table", "--max-table")
+    names = "ignore|missing|unknown|backend|delimiter|header_line|encoding|model_encoding|method"
     keyword = rf"(?<= )((?:{names})=|memory_limit=?)(?:\[?('[^']*')\]?)?"
     return re.sub(keyword, lambda m: f"--{m[1].rstrip('=').replace('_', '-')} {m[2] or ''}".rstrip(), message)

@@ -62,6 +62,8 @@ def parser() -> argparse.ArgumentParser:
         type=_count,
         help="the number of rows (default: those of ROWS, or 1)",
     )
+    for name in "marginals", "map", "partition", "sample":
+        _with_approximation(verbs.choices[name])
     for name, summary in TOOLS.items():
         verbs.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.").set_defaults(tool=name)
     return top
@@ -96,6 +98,13 @@ def _with_query(verb: argparse.ArgumentParser, targets: bool) -> argparse.Argume
     add("--memory-limit", metavar="SIZE", type=_size, help="for inference, such as 500MB or 2GB")
     add("--backend", choices=["auto", "numpy", "numba", "jax"], default="auto", help="the engine (default: auto)")
     return verb
+
+
+def _with_approximation(verb: argparse.ArgumentParser) -> None:
+    add = verb.add_argument
+    add("--approximate", metavar="SECONDS", type=float, help="take so long in all, and say how wrong the answer may be")
+    add("--method", choices=["auto", "particles", "gibbs", "bp"], help="with --approximate (default: auto)")
+    add("--max-table", metavar="N", type=_count, help="with --approximate: the most entries of a table for one row")
 
 
 def with_model(verb: argparse.ArgumentParser, alone: bool = False, nargs: Any = None) -> None:

@@ -127,7 +127,7 @@ def _eliminate(einsum: Einsum, first: Sequence[int] = ()) -> tuple[Tree, float]:
     if order is None:
         raise TooLargeError(
             f"This query needs a table over more than {HOPELESS} variables, which is over 2^{HOPELESS} entries."
-            " Observe more variables, ask for fewer targets, or use an approximate method."
+            " Observe more variables, ask for fewer targets, or use einpgm.approximate."
         )
     seconds = effort * costs.PER_ELIMINATION_EFFORT + len(einsum.inputs) * costs.PER_OPERAND_SEARCHED
     return tree_of(einsum, order), seconds

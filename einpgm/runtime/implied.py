@@ -1,6 +1,7 @@
 """The states that one case forces through the tables' zeros. Fixing them can make a hard query far cheaper."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,23 +24,34 @@ def with_implied_states(request: Request) -> Request:
 
 
 def _forced(request: Request, given: dict[int, int], tables: range | list[int]) -> dict[int, int]:
-    """Arc consistency: drop each state that some table gives no support, until none goes."""
     structure = request.model._structure
-    supports = {i: support for i in tables if not (support := request.model._concrete_table(i) > 0).all()}
+    supports = [(structure.scopes[i], request.model._concrete_table(i) > 0) for i in tables]
+    # If the case is impossible, the contraction will find that too.
+    domains = possible_states(structure.sizes, supports, given) or {}
+    return {v: int(domain[0]) for v, domain in domains.items() if len(domain) == 1}
+
+
+def possible_states(
+    sizes: Sequence[int], supports: Iterable[tuple[Sequence[int], np.ndarray]], given: Mapping[int, int]
+) -> dict[int, np.ndarray] | None:
+    """Arc consistency: drop each state that some table gives no support, until none goes.
+
+    Returns the states left to each variable that meets a zero, or None if the case is impossible.
+    """
+    strict = [(scope, support) for scope, support in supports if not support.all()]
     holders = defaultdict(set)
-    for i in supports:
-        for v in structure.scopes[i]:
+    for i, (scope, _) in enumerate(strict):
+        for v in scope:
             holders[v].add(i)
-    domains = {v: np.array([given[v]]) if v in given else np.arange(structure.sizes[v]) for v in holders}
-    waiting = set(supports)
+    domains = {v: np.array([given[v]]) if v in given else np.arange(sizes[v]) for v in holders}
+    waiting = set(range(len(strict)))
     while waiting:
-        i = waiting.pop()
-        scope = structure.scopes[i]
-        allowed = supports[i][np.ix_(*map(domains.__getitem__, scope))]
-        if not allowed.any():  # impossible, which the contraction will find too
-            return {}
+        scope, support = strict[i := waiting.pop()]
+        allowed = support[np.ix_(*map(domains.__getitem__, scope))]
+        if not allowed.any():
+            return None
         for axis, v in enumerate(scope):
             if not (kept := allowed.any(tuple(k for k in range(len(scope)) if k != axis))).all():
                 domains[v] = domains[v][kept]
                 waiting |= holders[v] - {i}
-    return {v: int(domain[0]) for v, domain in domains.items() if len(domain) == 1}
+    return domains

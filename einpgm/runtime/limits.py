@@ -6,7 +6,7 @@ from einpgm.errors import TooLargeError
 
 SMALL = 1 << 26  # bytes that any machine can spare
 _LONGEST_ROW = 3600  # seconds
-_ADVICE = "observe more variables, ask for fewer targets, or use an approximate method."
+_ADVICE = "observe more variables, ask for fewer targets, or use einpgm.approximate."
 
 
 def check_fits(estimate: Estimate, limit: int) -> None:
