@@ -73,7 +73,7 @@ def test_a_batch_in_a_thread_after_the_main_one_has_returned():
 
 
 @posix
-@pytest.mark.parametrize("moment", ["numba.core.types", "einpgm.backends.numba.tape", "numba.np.arraymath"])
+@pytest.mark.parametrize("moment", ["numba.core.types", "einpgm.backends.numba.tape", "einpgm.circuit.simplify"])
 def test_a_fork_while_another_thread_builds(moment):
     code = f"""
 threading.Thread(target=check).start()
@@ -93,7 +93,8 @@ def test_without_numbas_compiler():
 
 @posix
 def test_a_damaged_cache_or_a_full_disk_only_costs_time(tmp_path):
-    code = "from einpgm.backends.machine_code import alarms; print(alarms() > 0)"
+    code = "from einpgm.circuit.merging import fill_offsets\n"
+    code += "fill_offsets(np.array([[3], [2]]), x := np.zeros(3, int)); print(x.tolist() == [0, 2, 4])"
     assert run(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["True"]
     (index,) = tmp_path.rglob("*.nbi")
     index.write_bytes(b"")

@@ -16,22 +16,24 @@ _EVERY_FLAG = 0x1F
 class MachineCode:
     """Its functions last as long as it does."""
 
-    def __init__(self, module: ir.Module, optimised: bool = False) -> None:
-        shielded(self._compile, str(module), optimised)
+    def __init__(self, module: ir.Module, effort: int = 0) -> None:
+        """With an `effort` of 1, local variables get registers. With 2, calls and short loops go too, which is slow."""
+        shielded(self._compile, str(module), effort)
 
-    def _compile(self, text: str, optimised: bool) -> None:
+    def _compile(self, text: str, effort: int) -> None:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
         target = binding.Target.from_triple(binding.get_process_triple())
         # Not the small code model: the code and its constants may land gigabytes apart.
-        machine = target.create_target_machine(binding.get_host_cpu_name(), _features(), opt=1 + optimised, jit=True)
+        machine = target.create_target_machine(binding.get_host_cpu_name(), _features(), opt=1, jit=True)
         context = binding.create_context()  # the shared one would keep every constant for ever
         module = binding.parse_assembly(text, context)
-        if optimised:
-            options = binding.create_pipeline_tuning_options(1)
-            options.loop_vectorization = options.slp_vectorization = False  # our code has its vectors
-            builder = binding.create_pass_builder(machine, options)
-            builder.getModulePassManager().run(module, builder)
+        builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(1))
+        manager = builder.getModulePassManager() if effort > 1 else binding.create_new_module_pass_manager()
+        if effort == 1:
+            manager.add_sroa_pass()
+            manager.add_simplify_cfg_pass()
+        manager.run(module, builder)
         self._engine = engine = binding.create_mcjit_compiler(module, machine)
         # The garbage collector might otherwise free the context first.
         weakref.finalize(self, lambda: (engine.close(), context.close())).atexit = False

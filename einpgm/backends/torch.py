@@ -55,12 +55,20 @@ def _results(loop: Loop, bound: Array, starts: Array, lengths: Array, *arguments
     return results
 
 
-def _on_cpu(loop: Loop, bound: Array, starts: Array, lengths: Array, *arguments: Array) -> list[Array]:
-    runner = loading.load("einpgm.backends.loops.runner").runner_of(loop)
-    given = list(map(concrete, (starts, lengths, *arguments)))
-    results = [np.empty(shape, f"f{bound.itemsize}") for shape in loop.shapes(bound.shape[0], starts.shape[0])]
-    runner(given[0], given[1], given[2:], results, bound.shape[0])
-    return [torch.from_numpy(x) if bound.is_cpu else torch.from_numpy(x).to(bound.device) for x in results]
+def _on_cpu(loop: Loop, bound: Array, *arrays: Array) -> list[Array]:
+    results = map(torch.from_numpy, on_cpu(bound, *map(concrete, arrays), loop=loop))
+    return [x if bound.is_cpu else x.to(bound.device) for x in results]
+
+
+def on_cpu(
+    bound: Array, starts: np.ndarray, lengths: np.ndarray, *arguments: np.ndarray, loop: Loop, settings: object = None
+) -> list[np.ndarray]:
+    """`run` for NumPy's arrays."""
+    if not loading.numba_works():
+        raise QueryError("Queries on tensors run on Numba, which is switched off here. Pass NumPy arrays.")
+    results = [np.zeros(shape, f"f{bound.itemsize}") for shape in loop.shapes(bound.shape[0], len(starts))]
+    loading.load("einpgm.backends.loops.runner").runner_of(loop)(starts, lengths, arguments, results, bound.shape[0])
+    return results
 
 
 @cache
@@ -85,8 +93,6 @@ class _Run(torch.autograd.Function):
 
     @staticmethod
     def forward(loop: Loop, bound: Array, starts: Array, lengths: Array, *arguments: Array) -> tuple[Array, ...]:
-        if not loading.numba_works():
-            raise QueryError("Queries on tensors run on Numba, which is switched off here. Pass NumPy arrays.")
         arrays = [bound, starts, lengths, *arguments]
         return tuple(_operation(_name_of(loop), arrays) if any(map(is_traced, arrays)) else _results(loop, *arrays))
 

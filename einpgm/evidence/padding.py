@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from einpgm.arrays import Array, is_traced, kind_of, namespace, with_usual_promotion
+from einpgm.arrays import Array, concrete, is_torch, is_traced, kind_of, namespace, with_usual_promotion
 from einpgm.errors import EvidenceError
 from einpgm.evidence.codes import Codes
 from einpgm.evidence.frames import Origin
@@ -95,7 +95,8 @@ def checked_padded_lengths(lengths: Any, count: int, steps: int) -> Array:
 @with_usual_promotion
 def _flat(x: Array, blank: int, lengths: Array, skips_first: bool) -> Array:
     """Numbers that will be checked get a blank wherever they are not used, since anything may be there."""
-    if not is_traced(x) and (skips_first or is_traced(lengths) or (lengths < x.shape[1]).any()):
+    is_valid = is_torch(x) and blank == 0 and not is_traced(x) and concrete(x).max(initial=0) < np.inf
+    if not is_valid and not is_traced(x) and (skips_first or is_traced(lengths) or (lengths < x.shape[1]).any()):
         xp, step = namespace(x, lengths), namespace(lengths).arange(x.shape[1])
         used = (lengths[:, None] > step) & (step >= skips_first)
         x = xp.astype(x, np.int32) if kind_of(x) == "u" else x

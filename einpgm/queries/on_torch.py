@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from einpgm import machine, tensors
-from einpgm.arrays import Array, is_torch, namespace
-from einpgm.backends.torch import contract, run
+from einpgm.arrays import Array, concrete, is_torch, namespace
+from einpgm.backends.torch import contract, on_cpu, run
 from einpgm.errors import TooLargeError
 from einpgm.queries.answer import labels_of
 from einpgm.queries.tracing import TracedAnswer, for_total, prepared, without_evidence
@@ -18,6 +18,12 @@ from einpgm.runtime.request import Request
 from einpgm.runtime.traced import Arrays, Recipe, whole
 
 swept = partial(sweeping.swept, run)
+
+
+def swept_on_numpy(xp: Any, recipe: Recipe, shape: sweeping.Shape, arrays: Arrays, *rest: Any) -> Any:
+    vectors = {name: concrete(x) for name, x in arrays.vectors.items()}
+    with np.errstate(all="ignore"):
+        return sweeping.swept(on_cpu, xp, recipe, shape, Arrays(arrays.tables, concrete(arrays.codes), vectors), *rest)
 
 
 @dataclass(eq=False)

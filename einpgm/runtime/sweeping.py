@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from einpgm.arrays import Array, concrete, is_torch, is_traced, stop_gradient
+from einpgm.arrays import Array, concrete, is_jax, is_traced, stop_gradient
 from einpgm.backends.wide import RESOLVED
 from einpgm.program import Name, Role
 from einpgm.program.loops import Kind, loop_of
@@ -23,6 +23,7 @@ class Shape(NamedTuple):
     kept: int  # entries of each row
     ends: bool  # whether nothing is carried on
     has_answers: bool  # whether the query has any beside ln Z
+    keeps_messages: bool  # which stay split into weights and log weights, as `before` has them
 
 
 def swept(
@@ -38,7 +39,7 @@ def swept(
 ) -> tuple[Array, Array, Array]:
     """Each sequence's ln Z and its last carry, and each row's first answers. Messages and posteriors are packed."""
     program, decodes, dtype = recipe.plan.program, recipe.plan.question.decodes, recipe.dtype
-    repeat, rows, stride, kept, ends, has_answers = shape
+    repeat, rows, stride, kept, ends, has_answers, keeps_messages = shape
     weights = [name for name in program.signature.spans if name[0] in WEIGHTS]
     shared, noise = arrays.shared(weights, rows), [name for name in program.signature.spans if name[0] is Role.NOISE]
     raw_logs = [name for name in weights if name not in shared and name[0] is Role.LOG_WEIGHTS]  # see `Loop.raw_logs`
@@ -47,7 +48,7 @@ def swept(
     given = scaled(xp, recipe, arrays, coded, [names[:1] for names in groups], shared)
 
     def each_row(x: Array) -> Array:
-        return xp.astype(x, dtype) if x.shape[0] == rows else xp.broadcast_to(xp.astype(x, dtype), (rows, x.shape[1]))
+        return xp.asarray(x, dtype) if x.shape[0] == rows else xp.broadcast_to(xp.asarray(x, dtype), (rows, x.shape[1]))
 
     def message(packed: Array) -> Array:
         return xp.concatenate(split(stop_gradient(packed) if decodes else packed), 1)
@@ -57,7 +58,13 @@ def swept(
     if coded:
         inputs.append(([(Role.CODE, v) for v in coded], Kind.ROW, each_row(given.codes)))
     if repeat.earlier is not None:
-        inputs.append((message_names(repeat.earlier), Kind.ROW, message(xp.roll(before, abs(stride), 0))))
+        inputs.append(
+            (
+                message_names(repeat.earlier),
+                Kind.ROW,
+                xp.roll(stop_gradient(before) if decodes else before, abs(stride), 0),
+            )
+        )
     carry, kind = xp.asarray(carry, dtype), Kind.SEQUENCE if ends else Kind.CARRIED
     if repeat.carried_codes:
         inputs.append(([(Role.CODE, v) for v in repeat.carried_codes], kind, carry))
@@ -71,7 +78,7 @@ def swept(
     arguments = each_row(given.level[:, None]), *(x for _, _, x in inputs)
     totals, answers, last = run(*course, *arguments, loop=loop, settings=recipe.settings)
     if not decodes:
-        answers, last = _packed(answers), _packed(last)
+        answers, last = answers if keeps_messages else _packed(answers), _packed(last)
     return _total(xp, totals[:, 0], totals[:, 1], has_answers), carry if ends else last, answers
 
 
@@ -86,7 +93,12 @@ def _total(xp: Any, first: Array, level: Array, has_answers: bool) -> Array:
     So is it, if there are answers, which are then NaN too.
     """
     total = first + level
-    if is_torch(total) and not is_traced(total) and abs(concrete(first)).max() <= RESOLVED and not total.isnan().any():
+    if (
+        not is_jax(total)
+        and not is_traced(total)
+        and abs(concrete(first)).max() <= RESOLVED
+        and not xp.isnan(total).any()
+    ):
         return total
     is_unresolved = xp.isfinite(first) & (xp.abs(first) > RESOLVED)
     poison = xp.astype(xp.where(is_unresolved | xp.isnan(level), np.nan, 1), total.dtype)

@@ -35,7 +35,7 @@ class Sweep:
             1:
         ]
         writer = _Writer(loop, listing, lanes, inside, outside, self.tables.ctypes.data)
-        self.code = MachineCode(writer.module, optimised=True)
+        self.code = MachineCode(writer.module, 1 + (lanes == 1))
         self.address = self.code.address("sweep")
         self.run = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)(self.address)
 

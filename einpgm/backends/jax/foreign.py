@@ -116,11 +116,12 @@ def _handler() -> ir.Module:
     for place, first, count in (_ARGUMENTS, INT(0), given), (_RESULTS, given, made):
         with counting(b, 0, count) as k:
             b.store(b.inttoptr(word(frame, place, k, _BUFFER_DATA), _BYTES), b.gep(addresses, [b.add(first, k)]))
+    with counting(b, 0, made) as k:
+        result = b.load(b.gep(addresses, [b.add(given, k)]))
+        call(b, "memset", _BYTES, result, _INT32(0), word(job, b.add(k, INT(3))))
     with b.if_then(is_set(sweep := word(job, 0))):
-        with counting(b, 0, made) as k:
-            result = b.load(b.gep(addresses, [b.add(given, k)]))
-            call(b, "memset", _BYTES, result, _INT32(0), word(job, b.add(k, INT(3))))
-        with b.if_then(is_set(b.call(b.inttoptr(sweep, SWEEP.as_pointer()), [addresses, INT(0), word(job, 1)]))):
+        is_done = is_set(b.call(b.inttoptr(sweep, SWEEP.as_pointer()), [addresses, INT(0), word(job, 1)]))
+        with b.if_then(is_done):
             b.ret(INT(0))
     fallback = b.inttoptr(word(job, 2), ir.FunctionType(INT, [addresses.type, INT]).as_pointer())
     b.ret(b.call(fallback, [addresses, word(frame, _API)]))

@@ -41,12 +41,14 @@ class Runner:
         arguments: Sequence[np.ndarray],
         results: Sequence[np.ndarray],
         rows: int,
-        failed: int = 0,
+        failed: bool = False,
     ) -> None:
-        """Fills the results, which are in C order. Generated code has already `failed` in so many precisions."""
+        """Fills the results, which come as zeros in C order, unless generated code has `failed` on them."""
         generated = self.generated(rows, results[0].dtype) if len(starts) else None
         for precision in generated.precisions[failed:] if generated else ():
             assert generated
+            for x in results if failed or precision != results[0].dtype else ():
+                x.fill(0)
             lanes = lanes_for(len(starts), precision)
             threads = threads_for(generated, rows, len(starts))
             size = lanes * -int(-len(starts) // (lanes * max(threads, rows * generated.row_seconds / _PART_SECONDS)))
@@ -68,8 +70,6 @@ class Runner:
         self, sweep: Sweep, given: list[np.ndarray], results: Sequence[np.ndarray], threads: int, size: int
     ) -> bool:
         sequences, shared = len(given[0]), [j for j, kind in enumerate(self.loop.results) if kind is Kind.SHARED]
-        for x in results:
-            x.fill(0)
 
         def run(results: Sequence[np.ndarray], first: int) -> bool:
             addresses = np.array([x.ctypes.data for x in (*given, *results)], np.uintp)

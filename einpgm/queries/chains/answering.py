@@ -55,10 +55,6 @@ def _carried(chain: Chain) -> tuple[tuple[str, tuple[Label, ...]], ...]:
 
 def answer(request: Request, chain: Chain) -> ChainAnswer:
     """Each row has its sequence's ln Z. If that is impossible, none of its rows has an answer."""
-    if request.backend == "torch" and request.question.decodes and _is_known(request, chain):
-        given = request.evidence
-        evidence = replace(given, weights=dict(given.weights), log_weights=dict(given.log_weights))
-        return _as_tensors(request, answer(replace(request, backend="auto", evidence=evidence), chain))
     question, sizes = request.question, request.structure.sizes
     groups = [(v,) for v in question.targets] if question.kind == "marginals" else question.groups or [question.targets]
     width = len(question.targets) if question.decodes else sum(math.prod(sizes[v] for v in group) for group in groups)
@@ -78,20 +74,11 @@ def answer(request: Request, chain: Chain) -> ChainAnswer:
             entries = xp.where(chain.unpadded, entries, np.nan if question.decodes else 0)
         if not question.decodes and (xp is not np or np.fmin.reduce(entries, None, initial=0) < 0):
             entries, logs = values_of(entries), logs_of(entries)
+    if request.backend == "torch" and xp is np:
+        tensors, dtype = framework_of("torch").numbers_of(request)
+        by_row, entries = tensors.asarray(by_row, dtype), tensors.asarray(entries, dtype)
     kept = tuple(endings) if chain.ahead == 0 else ()
     return ChainAnswer(labels_of(request), by_row, entries, logs, None, None, total, kept, _carried(chain), chain.ids)
-
-
-def _is_known(request: Request, chain: Chain) -> bool:
-    return not chain.model._foreign_tables and not any(map(is_traced, request.foreign_arrays))
-
-
-def _as_tensors(request: Request, found: ChainAnswer) -> ChainAnswer:
-    """Decoding needs no derivative, so it does without the hundreds of small operations that autograd would record."""
-    xp, dtype = framework_of("torch").numbers_of(request)
-    return replace(
-        found, log_partition=xp.asarray(found.log_partition, dtype), entries=xp.asarray(found.entries, dtype)
-    )
 
 
 def _swept(request: Request, chain: Chain, width: int, whole: Request) -> tuple[Ending, Array]:

@@ -36,6 +36,7 @@ class Sweep(NamedTuple):
     before: Array | None = None  # (rows, width): the row one step earlier is the first message
     carried_codes: tuple[int, ...] = ()  # the variables whose codes are carried in place of a message
     ends: bool = False  # whether nothing is carried on
+    keeps_messages: bool = False  # for another sweep's `before`, so that they may have any form
 
     @property
     def repeat(self) -> Repeat:
@@ -152,16 +153,18 @@ class Passes:
         evidence = replace(evidence, noise=noise, weights=weights, log_weights=logs)
         return replace(self.request, model=model, question=question, evidence=evidence)
 
-    def onward(self, question: Question, into: Array) -> tuple[Array, Array, Array]:
+    def onward(self, question: Question, into: Array, keeps_messages: bool = False) -> tuple[Array, Array, Array]:
         """Sweep forward with a question whose last answer is the message."""
         stages = tuple(stage._replace(variables=stage.variables + self.past) for stage in question.stages)
         later = question._replace(messages=(self.past,), stages=stages)
         if self.after is None:
-            first, carry, into = self.sweep(self.first(question, self.ones()), into)
+            first, carry, into = self.sweep(
+                self.first(question, self.ones())._replace(keeps_messages=keeps_messages), into
+            )
             sweep = self.later(later, carry)
         else:
             first, sweep = 0, self.later(later, self.after)._replace(starts=self.starts, lengths=self.lengths)
-        rest, self.last, into = self.sweep(sweep, into)
+        rest, self.last, into = self.sweep(sweep._replace(keeps_messages=keeps_messages), into)
         if self.request.structure.directed:  # the previous step's variables have uniform tables, which messages replace
             xp = namespace(rest)
             rest = rest + xp.asarray(sweep.lengths, rest.dtype) * math.log(math.prod(self.shape))
@@ -170,7 +173,7 @@ class Passes:
     def forward(self, kept: int, maximised: tuple[int, ...] = ()) -> tuple[Array, Array, Array]:
         stages = (Stage(Op.MAX, maximised),) if maximised else ()
         question = self.question._replace(kind="joint", targets=self.now, groups=(), stages=stages)
-        return self.onward(question, np.zeros((self.request.rows, kept)))
+        return self.onward(question, np.zeros((self.request.rows, kept)), keeps_messages=True)
 
     def backward(self, first: Question, later: Question, carry: Array, before: Array, into: Array) -> Array:
         codes = self.now * first.decodes
