@@ -116,6 +116,7 @@ def _repays_generating(request: Request, executable: Executable, use: Use, limit
     program = executable.program
     row_seconds = 2 * (costs.GENERATED_TERM * sum(program.work) + costs.GENERATED_ENTRY * sum(program.entries))
     seconds = sum(calls * executable.footprint.seconds(rows, limit) for rows, calls in use.calls.items())
+    seconds += use.rows * costs.TAPE_OUTPUT * program.signature.entries  # which are gathered one by one
     saving = seconds - use.rows * row_seconds
     return request.backend == "auto" and loading.numba_works() and saving > max(seconds / 3, costs.GENERATING / 16)
 

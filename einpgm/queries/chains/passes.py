@@ -113,16 +113,16 @@ class Passes:
         within = [set(self.past).isdisjoint(group) for group in groups]
         columns = np.repeat(within, [math.prod(sizes[v] for v in group) for group in groups])
         groups = tuple(compress(groups, within))
-        found = np.zeros((self.request.rows, columns.sum() + 1))  # the last column stays zero
+        found = np.zeros((self.request.rows, columns.sum()))
         if groups:
             question = question._replace(groups=groups, targets=tuple(sorted(set().union(*groups))))
-            own = self.sweep(self.first(question, carry)._replace(ends=True), found[:, :-1].copy())[2]
-            found = namespace(own).concatenate([own, 0 * own[:, :1]], 1)
-        order = np.where(columns, np.cumsum(columns) - 1, -1)
-        if namespace(into) is not np:
-            return into + found[:, order] if groups else into
-        into[self.starts] = found[self.starts][:, order]
-        return into
+            found = self.sweep(self.first(question, carry)._replace(ends=True), found)[2]
+        if (xp := namespace(into)) is np:
+            into[self.starts] = 0
+            into[np.ix_(self.starts, columns)] = found[self.starts]
+            return into
+        order = np.where(columns, np.cumsum(columns) - 1, -1)  # the last column is zero
+        return into + xp.concatenate([found, 0 * found[:, :1]], 1)[:, order] if groups else into
 
     def messages(self) -> tuple[Array, Array, Array]:
         """ln Z of each sequence; and for each row, the message forward from it and the message back from it."""
