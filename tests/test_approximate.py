@@ -413,3 +413,10 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
 def test_examples(name, least, capsys):
     runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
     assert float(capsys.readouterr().out.split()[-1]) > least
+
+
+def test_gaussian_nodes_and_diagrams_are_refused():
+    with pytest.raises(ep.QueryError, match="'x' is continuous"):
+        marginals(ep.BayesianNetwork([ep.Gaussian("x", 0, 1)]))
+    with pytest.raises(ep.QueryError, match="got InfluenceDiagram"):
+        marginals(ep.InfluenceDiagram([ep.Decision("d", [0, 1]), ep.Utility("u", [0, 1], ["d"])]), {"d": 0})

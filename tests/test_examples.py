@@ -50,6 +50,11 @@ def test_the_manual(page, tmp_path, monkeypatch):
             assert round(float(eval(expression, names)), len(decimals)) == float(shown)
 
 
+def test_the_reference_page_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "docs" / "reference.py"))
+    assert script["text"]() == script["PAGE"].read_text(), "Run: python docs/reference.py"
+
+
 @pytest.mark.parametrize("module", [verbs, compiling, search])
 def test_docstrings(module):
     assert doctest.testmod(module).failed == 0

@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Generator, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -44,9 +43,14 @@ def score(cases: Cases, answer: Callable[..., Iterable[Part]], size: int, output
             for part in answer(cases.findings, **cases.engine):
                 yield pa.Table.from_arrays(list(part.columns.values()), list(part.columns))
             return
-        if cases.engine["backend"] == "auto" and loading.numba_works() and _rough_count(cases.rows) >= _MANY_ROWS:
-            loading.load("einpgm.backends.numba.tape")  # one batch alone would not seem to repay loading it
-        with closing(cases.each(partial(answer, **cases.engine), size, not on_screen)) as parts:
+        is_large = cases.engine["backend"] == "auto" and _rough_count(cases.rows) >= _MANY_ROWS
+
+        def answered(evidence: object) -> Iterable[Part]:
+            if is_large and loading.numba_works():  # one batch alone would not seem to repay loading it
+                loading.load("einpgm.backends.numba.tape")
+            return answer(evidence, **cases.engine)
+
+        with closing(cases.each(answered, size, not on_screen)) as parts:
             for start, cells, part in parts:
                 impossible += len(part.impossible)
                 named.extend(start + int(row) + 1 for row in islice(part.impossible, _ROWS_NAMED - len(named)))

@@ -227,10 +227,19 @@ def _arrow_factorised(column: Column) -> Factorised:
         if any(chunk.dictionary.null_count for chunk in encoded.chunks):  # Arrow cannot merge such dictionaries
             return _factorised(encoded.to_pylist())
         encoded = encoded.combine_chunks()
-    index = encoded.indices.cast(pa.int32()) if encoded.indices.null_count else encoded.indices
     values = encoded.dictionary
     values = values.to_numpy(zero_copy_only=False) if pa.types.is_floating(values.type) else values.to_pylist()
-    return values, (index.fill_null(-1) if index.null_count else index).to_numpy()
+    return values, _positions(encoded.indices)
+
+
+def _positions(indices: Column) -> np.ndarray:
+    """With -1 for a null. They are read from the buffers, since Arrow's own conversion imports pandas."""
+    (validity, data), own = indices.buffers(), slice(indices.offset, indices.offset + len(indices))
+    positions = np.frombuffer(data or b"", str(indices.type), own.stop)[own]
+    if not indices.null_count:
+        return positions
+    is_valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=own.stop, bitorder="little")[own]
+    return positions.astype(np.int32) | is_valid.view(np.int8) - 1
 
 
 def _listed(array: Column) -> list[Any]:
