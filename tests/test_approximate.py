@@ -392,7 +392,7 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
     (header, row, _), _ = run("marginals student in.csv -t L -s mode --approximate 5")
     cells = dict(zip(header.split(","), row.split(",")))
     assert round(float(cells["P(L=l1)"]), 9) == 0.513
-    assert [cells[name] for name in ("id", "SE(L=l1)", "mode(L)", "converged")] == ["7", "0", "l1", "true"]
+    assert [cells[name] for name in ("id", "SE(L=l1)", "mode(L)", "converged")] == ["7", "0.0", "l1", "true"]
     assert run("map student in.csv -t L --approximate 5")[0][0].endswith("MAP(L),log_score,upper_bound,converged")
     assert (
         run("partition student -e I=i0 --approximate 5")[0][0] == "log_partition,standard_error,lower,upper,converged"

@@ -330,7 +330,7 @@ def test_the_other_verbs_need_every_decision():
     for verb in ep.marginals, ep.log_evidence, ep.map_query, ep.impute, ep.fit, ep.update, ep.conflict:
         with pytest.raises(ep.EinpgmError, match=r"decision|InfluenceDiagram"):
             verb(OIL, rows)
-    for verb in ep.to_networkx, ep.graph.moral_graph, ep.explain, ep.to_pyagrum, lambda x: ep.score(x, rows):
+    for verb in ep.graph.moral_graph, ep.explain, ep.to_pgmpy, lambda x: ep.score(x, rows):
         with pytest.raises(ep.EinpgmError, match=r"decision|InfluenceDiagram"):
             verb(OIL)
 

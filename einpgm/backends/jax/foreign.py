@@ -14,7 +14,7 @@ import jax
 import numpy as np
 from llvmlite import ir
 
-from einpgm.backends.generated.nests import INT, counting
+from einpgm.backends.generated.nests import INT, cell, counting
 from einpgm.backends.generated.sweep import SWEEP, Sweep
 from einpgm.backends.machine_code import MachineCode, call
 
@@ -29,8 +29,9 @@ _EXTENSION, _API, _ARGUMENT_COUNT, _ARGUMENTS, _RESULT_COUNT, _RESULTS, _ATTRIBU
     14,
     20,
 )  # of a call
-_BUFFER_DATA, _SCALAR_VALUE, _METADATA, _VERSION, _CREATE_ERROR = 3, 1, 3, 3, 6
-_INTERNAL_ERROR = 13
+_BUFFER_DATA, _SCALAR_VALUE, _KIND, _METADATA, _VERSION, _CREATE_ERROR = 3, 1, 1, 3, 3, 6
+_OF_METADATA, _INTERNAL_ERROR = 1, 13
+_MODES_WORDS = 16  # which hold any platform's fenv_t
 _INT32, _BYTES = ir.IntType(32), ir.IntType(8).as_pointer()
 _FALLBACK = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.POINTER(ctypes.c_size_t), ctypes.POINTER(ctypes.c_size_t))
 
@@ -82,6 +83,7 @@ def _target() -> tuple[str, MachineCode]:
     """No other process has the same name, so a stored executable never follows an address that is not its own."""
     name, code = f"einpgm_{uuid4().hex}", MachineCode(_handler())
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(ctypes.CFUNCTYPE(None)(code.address("handler"))), "cpu")
+    ctypes.CFUNCTYPE(None)(code.address("remember"))()
     _handlers.append(code)
     return name, code
 
@@ -104,9 +106,11 @@ def _handler() -> ir.Module:
     def is_set(x: Any) -> Any:
         return b.icmp_unsigned("!=", x, x.type(0))
 
-    with b.if_then(is_set(extension := word(frame, _EXTENSION))):  # XLA asks which version we speak
-        b.store(INT(_API_VERSION[0] | _API_VERSION[1] << 32), at(word(extension, _METADATA), _VERSION))
-        b.ret(INT(0))
+    with b.if_then(is_set(extension := word(frame, _EXTENSION))):
+        asks_for_version = b.icmp_unsigned("==", b.trunc(word(extension, _KIND), _INT32), _INT32(_OF_METADATA))
+        with b.if_then(asks_for_version):
+            b.store(INT(_API_VERSION[0] | _API_VERSION[1] << 32), at(word(extension, _METADATA), _VERSION))
+            b.ret(INT(0))
     job, given, made = (
         word(frame, _ATTRIBUTES, 0, _SCALAR_VALUE, 0),
         word(frame, _ARGUMENT_COUNT),
@@ -119,10 +123,26 @@ def _handler() -> ir.Module:
     with counting(b, 0, made) as k:
         result = b.load(b.gep(addresses, [b.add(given, k)]))
         call(b, "memset", _BYTES, result, _INT32(0), word(job, b.add(k, INT(3))))
+    # XLA's threads take denormal numbers for zero, so the work is done in the modes of Python's.
+    theirs, status = b.alloca(INT, _MODES_WORDS), cell(b, INT, INT(0))
+    call(b, "fegetenv", _INT32, theirs)
+    call(b, "fesetenv", _INT32, _remembered_modes(function.module))
+    is_done = cell(b, _INT32, _INT32(0))
     with b.if_then(is_set(sweep := word(job, 0))):
-        is_done = is_set(b.call(b.inttoptr(sweep, SWEEP.as_pointer()), [addresses, INT(0), word(job, 1)]))
-        with b.if_then(is_done):
-            b.ret(INT(0))
-    fallback = b.inttoptr(word(job, 2), ir.FunctionType(INT, [addresses.type, INT]).as_pointer())
-    b.ret(b.call(fallback, [addresses, word(frame, _API)]))
+        b.store(b.call(b.inttoptr(sweep, SWEEP.as_pointer()), [addresses, INT(0), word(job, 1)]), is_done)
+    with b.if_then(b.not_(is_set(b.load(is_done)))):
+        fallback = b.inttoptr(word(job, 2), ir.FunctionType(INT, [addresses.type, INT]).as_pointer())
+        b.store(b.call(fallback, [addresses, word(frame, _API)]), status)
+    call(b, "fesetenv", _INT32, theirs)
+    b.ret(b.load(status))
     return function.module
+
+
+def _remembered_modes(module: ir.Module) -> Any:
+    """Where the module's function `remember` keeps the floating-point modes of its caller."""
+    modes = ir.GlobalVariable(module, ir.ArrayType(INT, _MODES_WORDS), "modes")
+    modes.initializer, address = modes.value_type(None), modes.bitcast(INT.as_pointer())
+    b = ir.IRBuilder(ir.Function(module, ir.FunctionType(ir.VoidType(), []), "remember").append_basic_block())
+    call(b, "fegetenv", _INT32, address)
+    b.ret_void()
+    return address
