@@ -1,10 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: demo test test-thorough lint
+.PHONY: demo torch test test-thorough lint
 
 demo: $(VENV)/.core
 	$(VENV)/bin/einpgm marginals asia examples/patients.csv -t lung -t tub
+
+torch: $(VENV)/.dev  # whose tests are otherwise skipped; pip takes minutes to install it
+	$(VENV)/bin/pip install -q uv
+	$(VENV)/bin/uv pip install -q --no-cache --python $(VENV)/bin/python "torch>=2.16"
 
 test: $(VENV)/.dev
 	$(VENV)/bin/pytest -q -n 2

@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support import chain, grid, hmm, hmm_forward, star
+from support import THOROUGH, chain, grid, hmm, hmm_forward, star
 
 import einpgm as ep
 
@@ -94,6 +94,7 @@ def test_logs_of_a_posterior_that_underflows(backend):
     ids=["reversal", "long"],
 )
 def test_left_to_right_hmm(backend, findings):
+    findings = findings[: None if THOROUGH or backend != "jax" else 1500]
     net = hmm(len(findings))
     codes = ep.Codes(findings, [f"y{t}" for t in range(len(findings))])
     last = f"x{len(findings) - 1}"
