@@ -1,14 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
+INSTALL = $(VENV)/bin/uv pip install -q --python $(VENV)/bin/python
 
 .PHONY: demo torch test test-thorough lint
 
 demo: $(VENV)/.core
 	$(VENV)/bin/einpgm marginals asia examples/patients.csv -t lung -t tub
 
-torch: $(VENV)/.dev  # whose tests are otherwise skipped; pip takes minutes to install it
-	$(VENV)/bin/pip install -q uv
-	$(VENV)/bin/uv pip install -q --no-cache --python $(VENV)/bin/python "torch>=2.16"
+torch: $(VENV)/.dev  # whose tests are otherwise skipped
+	$(INSTALL) --no-cache "torch>=2.16"
 
 test: $(VENV)/.dev
 	$(VENV)/bin/pytest -q -n 2
@@ -30,6 +30,6 @@ $(VENV)/.core: pyproject.toml | $(VENV)/pyvenv.cfg
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(VENV)/pyvenv.cfg
-	$(VENV)/bin/pip install -q -e ".[dev]"
-	$(VENV)/bin/pip install -q --ignore-requires-python "pgmpy>=1.1.2"  # a peer in the tests, which declares Python 3.14 at most
+	$(VENV)/bin/pip install -q uv
+	$(INSTALL) -e ".[dev]" "pgmpy>=1.1.2"  # a peer in the tests; it declares Python 3.14 at most, which uv lets pass
 	touch $@
