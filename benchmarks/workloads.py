@@ -8,9 +8,9 @@ import numpy as np
 
 import einpgm as ep
 from benchmarks.peers.job import Net, Task, likelihood
-from einpgm import costs
 
-HASHING_ROW, costs.HASHING_ROW = costs.HASHING_ROW, math.inf  # so that it computes repeated rows, as peers do
+if hasattr(ep, "costs"):  # which another checkout may lack
+    HASHING_ROW, ep.costs.HASHING_ROW = ep.costs.HASHING_ROW, math.inf  # so that it computes repeated rows, as peers do
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
