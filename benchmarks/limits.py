@@ -32,7 +32,7 @@ def in_registers(width, x, times):
 
 def main():
     os.environ["EINPGM_THREADS"], x = "1", np.random.default_rng(0).random(256)
-    calls = [partial(in_registers, lanes.prototype(width, False), x, 2**30 // width) for width in (32, 64, 128)]
+    calls = [partial(in_registers, (0.0,) * width, x, 2**30 // width) for width in (32, 64, 128)]
     limits = {"multiply-adds in registers": 2**30 / min(map(steady, calls)) / 1e9}
     for size in 16 << 10, 256 << 10, 8 << 20, 256 << 20:
         x, y, times = np.ones(size // 16), np.ones(size // 16), (1 << 30) // size

@@ -5,16 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils
 
-_DOUBLE, _INT = ir.DoubleType(), ir.IntType(64)
+from einpgm.compiler.writing import DOUBLE, INT, INT32, call
+
 _FUSE = ("contract",)  # the other fast-math flags would break infinities and NaN
 
 SUM_LANES = 4
 LINE = 8  # floats in a cache line
-# One tape's machine code, for a line of rows. It takes the inputs and the outputs, each with its stride and the first
-# row's column; then room for the tape's slots.
-UNROLLED = ir.FunctionType(ir.VoidType(), [_DOUBLE.as_pointer(), _INT, _INT] * 2 + [_DOUBLE.as_pointer()])
 Value = Any  # a vector if plain, a pair of vectors if wide
 
 
@@ -31,7 +28,7 @@ class Precision(NamedTuple):
     exp_terms: int
 
 
-FLOAT64 = Precision(_DOUBLE, 64, 52, 1023, 0x3FE6A09E667F3BCD, (0.6931471803691238, 1.9082149292705877e-10), 11, 14)
+FLOAT64 = Precision(DOUBLE, 64, 52, 1023, 0x3FE6A09E667F3BCD, (0.6931471803691238, 1.9082149292705877e-10), 11, 14)
 FLOAT32 = Precision(ir.FloatType(), 32, 23, 127, 0x3F3504F3, (0.693359375, -2.12194440e-4), 5, 8)
 
 
@@ -48,18 +45,17 @@ class Plain:
         return (self.floats if isinstance(value, float) else self.ints)([value] * self.width)
 
     def splat(self, x: Any) -> Any:
-        first = self.b.insert_element(self.floats(None), x, _INT(0))
-        return self.b.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), self.width)(None))
+        first = self.b.insert_element(self.floats(None), x, INT(0))
+        return self.b.shuffle_vector(first, first, ir.VectorType(INT32, self.width)(None))
 
     def call(self, name: str, x: Any) -> Any:
-        kind, name = ir.FunctionType(self.floats, [self.floats]), f"llvm.{name}.v{self.width}f{self.precision.bits}"
-        return self.b.call(cgutils.get_or_insert_function(self.b.module, kind, name), [x])
+        return call(self.b, f"llvm.{name}.v{self.width}f{self.precision.bits}", self.floats, x)
 
     def at(self, array: Any, index: Any) -> Any:
         return self.b.bitcast(self.b.gep(array, [index]), self.floats.as_pointer())
 
     def slot(self, array: Any, slot: Any, part: int = 0, parts: int = 1) -> Any:
-        return self.at(array, self.b.add(self.b.mul(slot, _INT(parts * self.width)), _INT(part * self.width)))
+        return self.at(array, self.b.add(self.b.mul(slot, INT(parts * self.width)), INT(part * self.width)))
 
     def larger(self, x: Any, y: Any) -> Any:
         """y where x is NaN."""
@@ -170,7 +166,7 @@ class Plain:
     def write(self, array: Any, index: Any, x: Value, logs: Any) -> None:
         """Whole cache lines go straight to memory, so that they are not fetched first."""
         b, x, address = self.b, self.output(x, logs), self.at(array, index)
-        whole = b.icmp_unsigned("==", b.and_(b.ptrtoint(address, _INT), _INT(63)), _INT(0))
+        whole = b.icmp_unsigned("==", b.and_(b.ptrtoint(address, INT), INT(63)), INT(0))
         with b.if_else(b.and_(whole, ir.IntType(1)(self.width % LINE == 0))) as (streamed, cached):
             with streamed:
                 self.stream(address, x)
@@ -183,7 +179,7 @@ class Plain:
     def picked(self, array: Any, start: Any, offset: Callable[[Any], Any]) -> Value:
         """For each lane, the entry that lies so far after `start`."""
         b, x = self.b, self.floats(None)
-        for lane in map(_INT, range(self.width)):
+        for lane in map(INT, range(self.width)):
             x = b.insert_element(x, b.load(b.gep(b.gep(array, [start]), [offset(lane)])), lane)
         return self.lift(x)
 
@@ -191,30 +187,25 @@ class Plain:
         self.b.store(x, self.at(array, index), align=8)
 
     def stream(self, address: Any, x: Any) -> None:
-        self.b.store(x, address, align=64).set_metadata("nontemporal", self.b.module.add_metadata([ir.IntType(32)(1)]))
-
-    def unrolled(self, code: Any, *arguments: Any) -> None:
-        self.b.call(self.b.inttoptr(code, UNROLLED.as_pointer()), arguments)
+        self.b.store(x, address, align=64).set_metadata("nontemporal", self.b.module.add_metadata([INT32(1)]))
 
     def prefetch(self, array: Any, index: Any) -> None:
         """An index out of range does no harm."""
-        flag, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
-        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
-        function = cgutils.get_or_insert_function(self.b.module, kind, "llvm.prefetch.p0")
-        self.b.call(function, [self.b.bitcast(self.b.gep(array, [index]), pointer), flag(0), flag(3), flag(1)])
+        address = self.b.bitcast(self.b.gep(array, [index]), ir.IntType(8).as_pointer())
+        call(self.b, "llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))
 
     def add_to(self, array: Any, slot: Any, x: Value) -> None:
         """A running sum has only `SUM_LANES` lanes, so that many of them stay in cache."""
         b, x, count = self.b, self.plain(x), min(self.width, SUM_LANES)
-        pick = ir.VectorType(ir.IntType(32), count)
-        address = b.bitcast(b.gep(array, [b.mul(slot, _INT(SUM_LANES))]), ir.VectorType(_DOUBLE, count).as_pointer())
+        pick = ir.VectorType(INT32, count)
+        address = b.bitcast(b.gep(array, [b.mul(slot, INT(SUM_LANES))]), ir.VectorType(DOUBLE, count).as_pointer())
         total = b.load(address, align=8)
         for lane in range(0, self.width, count):
             total = b.fadd(total, b.shuffle_vector(x, x, pick(list(range(lane, lane + count)))))
         b.store(total, address, align=8)
 
     def lookup(self, array: Any, start: Any, position: Value) -> Value:
-        index = self.b.fptosi(self.plain(position), ir.VectorType(ir.IntType(32), self.width))
+        index = self.b.fptosi(self.plain(position), ir.VectorType(INT32, self.width))
         return self.picked(array, start, lambda lane: self.b.extract_element(index, lane))
 
     def allows(self, code: Value, state: Any) -> Value:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from einpgm.labels.cells import MISSING
+from einpgm.loading import numba_works
 from einpgm.threads import cores, in_threads
 
 _BLOCK_ROWS = 1 << 16  # which stay in the cache
@@ -29,9 +30,7 @@ class Steps(NamedTuple):
 
         def share(k: int, count: int) -> None:
             rows = slice(k * len(out) // count, (k + 1) * len(out) // count)
-            own = np.ascontiguousarray(numbers[rows]).view()
-            own.flags.writeable = False  # so that one compiled function serves every library's arrays
-            fill(own, typed, out[rows])
+            fill(np.ascontiguousarray(numbers[rows]), typed, out[rows])
 
         in_threads(share, threads)
 
@@ -49,9 +48,8 @@ def steps_of(
 
 
 def _is_compiler_ready() -> bool:
-    """Placing numbers is too quick to repay loading Numba, so it waits for an engine to do that."""
-    numba = getattr(sys.modules.get("einpgm.compiler"), "numba", None)
-    return numba is not None and not numba.config.DISABLE_JIT
+    """Placing numbers is too quick to repay loading LLVM, so it waits for an engine to do that."""
+    return "einpgm.compiler" in sys.modules and numba_works()
 
 
 def _with_numpy(numbers: np.ndarray, steps: tuple[np.ndarray, ...], out: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""The compiled loop of `Steps`. Importing this module imports Numba."""
+"""The compiled loop of `Steps`. Importing this module loads LLVM."""
 
 import numpy as np
 

@@ -10,8 +10,9 @@ from einpgm.backends.generated.rewriting import rewritten
 from einpgm.backends.generated.statements import Area, Listing
 from einpgm.backends.generated.sweep import Sweep
 from einpgm.backends.loops.parts import parts_written
-from einpgm.backends.machine_code import alarms, has_wide_vectors
 from einpgm.backends.numba import density
+from einpgm.compiler.flags import alarms
+from einpgm.compiler.machine_code import has_wide_vectors
 from einpgm.program import Op
 from einpgm.program.loops import Kind, Loop
 

@@ -9,9 +9,9 @@ from llvmlite import ir
 
 from einpgm.backends.generated.statements import Apply, Area, Load, State, Statement, Term
 from einpgm.circuit.instructions import Plain, Precision
+from einpgm.compiler.writing import DOUBLE, INT, cell, counting
 from einpgm.program import Op
 
-INT, DOUBLE = ir.IntType(64), ir.DoubleType()
 _ACCUMULATORS = 8  # vectors, which hide the latency of their additions
 Index = list[Any]  # for each axis, where a tile starts
 
@@ -21,34 +21,6 @@ def function_in(module: ir.Module, returns: ir.Type, *arguments: ir.Type) -> tup
     function = ir.Function(module, ir.FunctionType(returns, arguments), module.get_unique_name("part"))
     function.linkage = "internal"
     return function, ir.IRBuilder(function.append_basic_block())
-
-
-@contextmanager
-def counting(b: Any, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
-    """A loop that runs at least once."""
-    if isinstance(stop, int) and stop <= start + step:
-        yield INT(start)
-        return
-    start, stop = (INT(x) if isinstance(x, int) else x for x in (start, stop))
-    before, body = b.block, b.append_basic_block()
-    b.branch(body)
-    b.position_at_end(body)
-    index = b.phi(INT)
-    index.add_incoming(start, before)
-    yield index
-    index.add_incoming(following := b.add(index, INT(step), flags=["nsw"]), b.block)
-    b.cbranch(b.icmp_signed("<", following, stop), body, after := b.append_basic_block())
-    b.position_at_end(after)
-
-
-def cell(b: Any, kind: ir.Type, value: Any = None) -> Any:
-    """A local variable."""
-    with b.goto_entry_block():
-        b.position_at_start(b.block)
-        address = b.alloca(kind)
-    if value is not None:
-        b.store(value, address)
-    return address
 
 
 def converted(b: Any, x: Any, kind: ir.Type) -> Any:

@@ -10,11 +10,13 @@ import numpy as np
 from llvmlite import ir
 
 from einpgm.backends.generated.moves import Move, precision_of
-from einpgm.backends.generated.nests import DOUBLE, INT, cell, converted, counting, nest, vector_at
+from einpgm.backends.generated.nests import converted, nest, vector_at
 from einpgm.backends.generated.statements import Area, Assignment, Listing, Place
 from einpgm.backends.loops.parts import parts_read, parts_written
-from einpgm.backends.machine_code import MachineCode, alarms, call
 from einpgm.circuit.instructions import FLOAT64
+from einpgm.compiler.flags import alarms
+from einpgm.compiler.machine_code import MachineCode, object_code
+from einpgm.compiler.writing import DOUBLE, INT, call, cell, counting
 from einpgm.program.loops import Kind, Loop
 
 _INT32, _BYTES = ir.IntType(32), ir.IntType(8).as_pointer()
@@ -35,7 +37,7 @@ class Sweep:
             1:
         ]
         writer = _Writer(loop, listing, lanes, inside, outside, self.tables.ctypes.data)
-        self.code = MachineCode(writer.module, 1 + (lanes == 1))
+        self.code = MachineCode(object_code(writer.module, 1 + (lanes == 1)))
         self.address = self.code.address("sweep")
         self.run = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)(self.address)
 

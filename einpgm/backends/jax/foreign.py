@@ -14,9 +14,9 @@ import jax
 import numpy as np
 from llvmlite import ir
 
-from einpgm.backends.generated.nests import INT, cell, counting
 from einpgm.backends.generated.sweep import SWEEP, Sweep
-from einpgm.backends.machine_code import MachineCode, call
+from einpgm.compiler.machine_code import MachineCode, object_code
+from einpgm.compiler.writing import INT, call, cell, counting
 
 _API_VERSION = 0, 3
 # In words of eight bytes.
@@ -81,7 +81,7 @@ def _fallback(engine: Engine, avals: list[Any], operands: int) -> Callable[[Any,
 @cache
 def _target() -> tuple[str, MachineCode]:
     """No other process has the same name, so a stored executable never follows an address that is not its own."""
-    name, code = f"einpgm_{uuid4().hex}", MachineCode(_handler())
+    name, code = f"einpgm_{uuid4().hex}", MachineCode(object_code(_handler()))
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(ctypes.CFUNCTYPE(None)(code.address("handler"))), "cpu")
     ctypes.CFUNCTYPE(None)(code.address("remember"))()
     _handlers.append(code)

@@ -3,14 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from einpgm.backends.numba import kernel
-from einpgm.backends.numba import lanes as v
-from einpgm.backends.numba.flags import clear_flags, test_flags
 from einpgm.compiler import compiled, inlined
 from einpgm.program.loops import Kind
+lazy from einpgm.backends.numba import lanes as v
 
 ROW, SEQUENCE, CARRIED = int(Kind.ROW), int(Kind.SEQUENCE), int(Kind.CARRIED)
 
@@ -38,13 +35,6 @@ class Room(NamedTuple):
     places: np.ndarray  # each lane's row, then its sequence
 
 
-@intrinsic
-def _pointer(_: Any, number: Any, address: Any) -> Any:
-    """To numbers of the same type."""
-    kind = types.CPointer(number)
-    return kind(number, address), lambda context, b, _, args: b.inttoptr(args[1], context.get_value_type(kind))
-
-
 @inlined
 def _within(x: float, top: Any) -> float:
     x = top if x > top else x
@@ -54,8 +44,8 @@ def _within(x: float, top: Any) -> float:
 @inlined
 def _move(number: Any, lanes: Any, array: Any, places: np.ndarray, some: Any, matrix: np.ndarray, reads: bool) -> None:
     """Between an array's rows at `places` and `some` lanes of the matrix, in the order that is quick for the array."""
-    data, down, across, count, width = _pointer(number, array[1]), array[2], array[3], array[5], len(lanes)
-    own = _pointer(0.0, np.int64(matrix.ctypes.data) + 8 * width * array[4])
+    data, down, across, count, width = v.pointer(number, array[1]), array[2], array[3], array[5], len(lanes)
+    own = v.pointer(0.0, np.int64(matrix.ctypes.data) + 8 * width * array[4])
     if across == 1:
         for lane in some:
             start = places[lane] * down
@@ -103,12 +93,12 @@ def _write(number: Any, lanes: Any, course: Any, room: Any, step: int, live: int
 
 @compiled
 def run(
-    number: Any, lanes: Any, numbers: Any, tape: Any, course: Any, room: Any, order: np.ndarray, alarms: int
+    number: Any, lanes: Any, code: int, block: int, tape: Any, course: Any, room: Any, order: np.ndarray, alarms: int
 ) -> bool:
     """The sequences in `order`, longest first. It stops and returns False if a flag in `alarms` is raised.
 
     `number` has the type of the arrays, and is the largest to write.
-    `lanes` has their count, and `numbers` is the tape's kind of lanes.
+    `lanes` has their count. `code` runs the tape, on a `block` of them at a time.
     """
     lengths, width = course.lengths, len(lanes)
     for first in range(0, len(order), width):
@@ -120,11 +110,11 @@ def run(
                 room.places[0, lane], room.places[1, lane] = course.starts[s] + k * course.stride, s
                 room.inputs[len(room.inputs) - 1, lane] = lane < live
             _read(number, lanes, course, room, step, changed, live)
-            if test_flags(alarms):  # by the rounding of the last step's results
-                clear_flags(alarms)
-            for lane in range(0, width, len(numbers)):
-                kernel.block(numbers, tape, room.slots, room.sums, (room.inputs, room.out, lane, lane), False)
-            if test_flags(alarms):
+            if v.test_flags(alarms):  # by the rounding of the last step's results
+                v.clear_flags(alarms)
+            for lane in range(0, width, block):
+                kernel.block(code, tape, room.slots, room.sums, (room.inputs, room.out, lane, lane), False)
+            if v.test_flags(alarms):
                 return False
             going = live
             while going and lengths[order[first + going - 1]] == step + 1:

@@ -11,12 +11,12 @@ from einpgm.backends.base import LANES, aligned
 from einpgm.backends.loops import kernel
 from einpgm.backends.loops.parts import Part
 from einpgm.backends.loops.tapes import Version, is_shared_log, version_of
-from einpgm.backends.machine_code import alarms
-from einpgm.backends.numba.lanes import prototype
+from einpgm.backends.numba.interpreter import interpreter
 from einpgm.backends.numba.schedule import Tape
 from einpgm.backends.numba.tape import slots_for
 from einpgm.backends.scaling import levelled
 from einpgm.circuit.instructions import SUM_LANES
+from einpgm.compiler.flags import alarms
 from einpgm.program import Role
 from einpgm.program.loops import Kind, Loop
 from einpgm.threads import cores, in_threads, stop_if_failed
@@ -112,7 +112,8 @@ class TapeRunner:
             for version, tape, wide in attempts():
                 idle = self._idle.setdefault((id(version), width + wide), [])
                 room, course = _taken(idle) or _room(version, tape, width), course_of(version)
-                lanes = prototype(width, False), prototype(max(1, width // 2) if wide else width, wide)
+                block = max(1, width // 2) if wide else width
+                lanes = (0.0,) * width, interpreter(block, wide), block
                 failed, streak = [], 0
                 for first in parts:
                     stop_if_failed()

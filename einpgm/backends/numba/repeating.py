@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from einpgm.backends.base import LANES, aligned
-from einpgm.backends.machine_code import alarms
 from einpgm.backends.numba import kernel
-from einpgm.backends.numba import lanes as v
-from einpgm.backends.numba.flags import clear_flags, test_flags
+from einpgm.backends.numba.interpreter import interpreter
 from einpgm.backends.numba.tape import TapeExecutable, slots_for
 from einpgm.compiler import compiled, inlined
+from einpgm.compiler.flags import alarms
 from einpgm.program.repeat import Scan
 from einpgm.threads import stop_if_failed
+lazy from einpgm.backends.numba import lanes as v
 
 _ONE = np.uint64(1)
 _LONGEST = 0.05  # seconds in the kernel, where Ctrl-C cannot reach
@@ -27,13 +27,13 @@ def run(quick: TapeExecutable, safe: TapeExecutable, scan: Scan) -> None:
     inputs, slots = np.zeros((program.input_starts[-1] + 1, width)), slots_for(quick.tape, safe.tape)
     # Off the cache lines, since whole lines would be streamed to memory, and these are read at once.
     out = aligned(2048 + program.output_starts[-1] * width)[4 : 4 + program.output_starts[-1] * width]
-    lanes = v.prototype(width, False), v.prototype(max(1, width // 2), True)
-    state = *np.zeros((3, width), np.int64), np.zeros(width), np.ones(width, np.bool_)
+    tapes = (interpreter(width), quick.tape), (interpreter(max(1, width // 2), True), safe.tape)
+    state = *np.zeros((3, width), np.int64), np.zeros(width)
     stretches, taken = 1 + int(_LONGEST / (_STRETCH * (1e-7 + LANES * safe.footprint.row_seconds))), 0
     while taken >= 0:
         stop_if_failed()
         arrays = slots, scan, inputs, out.reshape(-1, width)
-        taken = _scan(*lanes, quick.tape, safe.tape, arrays, state, taken, stretches, alarms())
+        taken = _scan((0.0,) * width, *tapes, arrays, state, taken, stretches, alarms())
 
 
 @inlined
@@ -83,17 +83,18 @@ def _assign(scan: Any, owners: np.ndarray, rows: np.ndarray, left: np.ndarray, t
 
 
 @compiled
-def _scan(
-    plain: Any, wide: Any, quick: Any, safe: Any, arrays: Any, state: Any, taken: int, stretches: int, alarms: int
-) -> int:
-    """Goes on for so many stretches. Returns how many sequences have been taken up, or -1 once all are done."""
-    (slots, scan, inputs, out), (owners, rows, left, firsts, todo) = arrays, state
+def _scan(plain: Any, quick: Any, safe: Any, arrays: Any, state: Any, taken: int, stretches: int, alarms: int) -> int:
+    """Goes on for so many stretches. Returns how many sequences have been taken up, or -1 once all are done.
+
+    Each tape comes after the code that runs it. The safe one takes half of the lanes at a time.
+    """
+    (slots, scan, inputs, out), (owners, rows, left, firsts) = arrays, state
     carry, kept = scan.carry, scan.kept
     lanes, carried = range(np.uint64(len(plain))), np.uint64(len(out) - scan.carried)
     (taken, steps), careful = _assign(scan, owners, rows, left, taken), not alarms
     while steps and stretches:
         packed, firsts[:] = _gather(plain, carry, owners, 0, inputs), 0
-        clear_flags(alarms)
+        v.clear_flags(alarms)
         for step in range(steps):
             shift = step * scan.stride
             _look_ahead(plain, scan, rows, step)
@@ -102,19 +103,19 @@ def _scan(
             if careful:
                 _unpack(plain, scan.before, inputs)
                 _unpack(plain, carry, inputs)
-                todo[:] = True
-                kernel.run(wide, safe, slots, slots, inputs, out, 0, 0, todo, 0, True, 0)
+                for half in range(0, len(plain), max(1, len(plain) // 2)):
+                    kernel.block(safe[0], safe[1], slots, slots, (inputs, out, half, half), True)
             elif packed:
                 break
             else:
-                kernel.block(plain, quick, slots, slots, (inputs, out, 0, 0), True)
+                kernel.block(quick[0], quick[1], slots, slots, (inputs, out, 0, 0), True)
             v.store(firsts, 0, v.plus(v.load(plain, firsts, 0), v.load(plain, out, 0)))
             for k in range(np.uint64(kept.shape[1])):
                 for lane in lanes:
                     kept[np.uint64(rows[lane] + shift), k] = out[k + _ONE, lane]
             for k in range(np.uint64(min(scan.carried, len(carry.weights)))):
                 v.store(inputs, carry.weights[k], v.load(plain, out, carried + k))
-        if not careful and (packed or test_flags(alarms)):
+        if not careful and (packed or v.test_flags(alarms)):
             careful = True
             continue
         for lane in lanes:

@@ -10,13 +10,14 @@ from functools import cached_property
 import numpy as np
 
 from einpgm.backends.base import ALIGNED_ROWS, LANES, Tables, Worker, aligned
-from einpgm.backends.machine_code import alarms, has_wide_vectors
 from einpgm.backends.numba import TAPE, kernel, tape_footprint
-from einpgm.backends.numba.lanes import prototype
+from einpgm.backends.numba.interpreter import interpreter
 from einpgm.backends.numba.schedule import Tape, tape_of
 from einpgm.backends.numba.unrolling import Unrolled
 from einpgm.circuit.instructions import SUM_LANES
 from einpgm.circuit.nodes import LOOKUP, Circuit, circuit_of
+from einpgm.compiler.flags import alarms
+from einpgm.compiler.machine_code import has_wide_vectors
 from einpgm.loading import load
 from einpgm.program import LOOKUP_COST, Program
 
@@ -144,9 +145,11 @@ class _Worker:
         if owner.is_summing:
             self.sums[:] = 0
         # Unrolled code rounds differently, so whether it runs must not depend on where a small matrix happens to lie.
-        code = owner.code.address if owner.code and not wide and len(todo) >= ALIGNED_ROWS else 0
+        unrolled = owner.code.address if owner.code and not wide and len(todo) >= ALIGNED_ROWS else 0
         flags, logs = 0 if wide else self.flags, self.totals is None
-        failures = kernel.run(prototype(width, wide), tape, slots, self.sums, *where, todo, flags, logs, code)
+        failures = kernel.run(
+            interpreter(width, wide), width, unrolled, tape, slots, self.sums, where, todo, flags, logs
+        )
         owner._idle.append(slots)
         if owner.is_summing and self.totals is not None and not failures:
             self.totals += sum(self.sums.reshape(-1, SUM_LANES).T)

@@ -1,9 +1,7 @@
-"""The kernel as machine code, with `arithmetic` in vector registers. Importing this module imports Numba."""
+"""Teaches Numba the `arithmetic` of the kernel, in vector registers. Importing this module imports Numba."""
 
 import inspect
-import zlib
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
@@ -11,15 +9,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from einpgm.compiler import compiled
-from einpgm.gaussian.engine import arithmetic, kernel
+from einpgm.gaussian.engine import arithmetic
 
 _WORD = ir.IntType(64)
-
-
-def lanes(width: int, is_wide: bool) -> tuple[Any, ...]:
-    """The kernel's `xp`: a value whose Numba type says which code to make."""
-    return (True if is_wide else 0.0,) * width
 
 
 class VectorType(types.Type):
@@ -134,8 +126,3 @@ def _register(function: Callable[..., Any]) -> None:
 for _name, _function in inspect.getmembers(arithmetic, inspect.isfunction):
     if not _name.startswith("_"):
         _register(_function)
-
-# Numba's cache watches only the kernel's own file.
-_sources = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
-kernel.run.__qualname__ += f"_{zlib.crc32(_sources):08x}"
-run = compiled(kernel.run)

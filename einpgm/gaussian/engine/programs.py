@@ -164,10 +164,9 @@ def _engine(call: Call, cases: int, history: int, is_wide: bool) -> tuple[int, C
         width = max(1, min(cases, _MOST_HISTORY // (8 * history + 1)))
         return width, np.errstate(all="ignore")(kernel.run), NumPyLanes(width, is_wide)
     width = 1 if call.lengths is not None and (cases < 3 or 8 * LANES * history > _MOST_HISTORY) else LANES
-    return width, *_compiled(width, is_wide)
+    return width, _compiled(), (True if is_wide else 0.0,) * width  # whose type says which code to make
 
 
 @cache
-def _compiled(width: int, is_wide: bool) -> tuple[Callable[..., None], Any]:
-    module = loading.load("einpgm.gaussian.engine.compiling")
-    return module.run, module.lanes(width, is_wide)
+def _compiled() -> Callable[..., None]:
+    return loading.load("einpgm.compiler").compiled(kernel.run, "einpgm.gaussian.engine.compiling")

@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from einpgm.backends.machine_code import alarms
-from einpgm.backends.numba import lanes as v
-from einpgm.backends.numba.flags import clear_flags, test_flags
-from einpgm.backends.numba.kernel import join
 from einpgm.backends.numba.narrow.steps import CONSTANT, FIXED, OWN, REDUCED, Row, Steps, locate, product, span
 from einpgm.compiler import compiled, inlined
+from einpgm.compiler.flags import alarms
 from einpgm.program import Op
+lazy from einpgm.backends.numba import lanes as v
 
 SUM, MAX, TAKE, ARGMAX, DRAW = map(int, (Op.SUM, Op.MAX, Op.TAKE, Op.ARGMAX, Op.DRAW))
 DIVIDE, LOG = int(Op.DIVIDE), int(Op.LOG)
-_EIGHT, _FOUR, _TWO, _ONE = (v.prototype(width, False) for width in (8, 4, 2, 1))
+_EIGHT, _FOUR, _TWO, _ONE = ((0.0,) * width for width in (8, 4, 2, 1))
 
 
 def outputs(steps: Steps, row: Row, inputs: np.ndarray, memory: np.ndarray) -> np.ndarray | None:
@@ -28,7 +26,7 @@ def outputs(steps: Steps, row: Row, inputs: np.ndarray, memory: np.ndarray) -> n
 @compiled
 def _run(steps: Any, row: Any, memory: np.ndarray, alarms: int) -> bool:
     """Whether it raised none of the flags."""
-    clear_flags(alarms)
+    v.clear_flags(alarms)
     for i, op in enumerate(steps.ops):
         if not op:
             continue
@@ -54,7 +52,7 @@ def _run(steps: Any, row: Any, memory: np.ndarray, alarms: int) -> bool:
         for k in range(product(row, steps.lists[span(steps, i, OWN)]) if adds else 0):
             memory[np.uint64(o + k)] = 0
         _walk(op, row, depth, adds, (memory, x, y), o, p, q)
-    return not test_flags(alarms)
+    return not v.test_flags(alarms)
 
 
 @inlined
@@ -176,15 +174,15 @@ def _lanes(lanes: Any, starts: range, top: bool, adds: bool, arrays: Any, at: An
             a, b = p + i * sx, q + i * sy
             if sx == 1 and sy == 0:
                 for k in range(m):
-                    total = join(total, v.scale(v.read(lanes, x, a + k * rx), y[np.uint64(b + k * ry)]), top)
+                    total = _join(total, v.scale(v.read(lanes, x, a + k * rx), y[np.uint64(b + k * ry)]), top)
             elif sx == 0 and sy == 1:
                 for k in range(m):
-                    total = join(total, v.scale(v.read(lanes, y, b + k * ry), x[np.uint64(a + k * rx)]), top)
+                    total = _join(total, v.scale(v.read(lanes, y, b + k * ry), x[np.uint64(a + k * rx)]), top)
             else:
                 for k in range(m):
-                    total = join(total, v.times(_load(lanes, x, a + k * rx, sx), _load(lanes, y, b + k * ry, sy)), top)
+                    total = _join(total, v.times(_load(lanes, x, a + k * rx, sx), _load(lanes, y, b + k * ry, sy)), top)
             if so == 1:
-                v.put(out, o + i, join(total, v.read(lanes, out, o + i), top) if adds else total)
+                v.put(out, o + i, _join(total, v.read(lanes, out, o + i), top) if adds else total)
             elif so or i + width == starts.stop:
                 v.put(row.spill, 0, total)
                 for k in range(width):
@@ -192,6 +190,11 @@ def _lanes(lanes: Any, starts: range, top: bool, adds: bool, arrays: Any, at: An
                     out[place] = part if not adds else max(out[place], part) if top else out[place] + part
             i, total = i + width, zero if so else total
         o, p, q = o + loops[2, 1], p + loops[2, 2], q + loops[2, 3]
+
+
+@inlined
+def _join(x: Any, y: Any, maximum: bool) -> Any:
+    return v.if_above(y, x, y, x) if maximum else v.plus(x, y)
 
 
 @inlined
