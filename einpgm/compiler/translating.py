@@ -12,34 +12,57 @@ from numba import types
 from numba.core import cgutils, compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
-from numba.extending import register_jitable
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 _WORD = ir.IntType(64)
+_units: list[_Unit] = []  # the one under way, which Numba's lock guards
 
 
 @global_compiler_lock
 def object_code(function: Callable[..., Any], helpers: Sequence[Callable[..., Any]], args: tuple[Any, ...]) -> bytes:
     """Its `entry` takes a Python tuple of arguments like `args`, and returns a Python object."""
-    _resolve_imports(function)
     for helper in helpers:
         _register(helper)
-    flags, kinds = compiler.Flags(), _type_of(args)
-    flags.error_model, flags.nrt = "numpy", False  # reference counts are slow
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    result = compiler.compile_extra(
-        cpu_target.typing_context, cpu_target.target_context, function, tuple(kinds), None, flags, {}
-    )
-    library = result.library
-    library.add_ir_module(_entry(result, kinds))
+    _units[:] = [unit := _Unit()]
+    library, kinds = unit.library, _type_of(args)
+    library.add_ir_module(_entry(unit.compiled(function, tuple(kinds)), kinds))
+    for own in library.get_defined_functions():
+        own.linkage = "external" if own.name == "entry" else "internal"
     library.enable_object_caching()
     library.finalize()
+    _units.clear()
     return library.serialize_using_object_code()[2][0]
+
+
+class _Unit:
+    """A function with its helpers. Numba would finish each apart, and again within each of its callers."""
+
+    def __init__(self) -> None:
+        self.library = cpu_target.target_context.codegen().create_library("einpgm")
+        self.compiled = cache(self._compiled)
+
+    def _compiled(self, function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
+        _resolve_imports(function)
+        flags, contexts = compiler.Flags(), (cpu_target.typing_context, cpu_target.target_context)
+        flags.error_model, flags.nrt = "numpy", False  # reference counts are slow
+        flags.forceinline = flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        return compiler.compile_extra(*contexts, function, kinds, None, flags, {}, self.library)
 
 
 @cache
 def _register(helper: Callable[..., Any]) -> None:
-    _resolve_imports(helper)
-    register_jitable(forceinline=True, _nrt=False)(helper)
+    def compiled(kinds: Sequence[Any]) -> Any:
+        return _units[0].compiled(helper, tuple(map(types.unliteral, kinds)))
+
+    @infer_global(helper)
+    class Typing(AbstractTemplate):
+        def generic(self, kinds: Sequence[Any], _: Any) -> Any:
+            return compiled(kinds).signature
+
+    @lower_builtin(helper, types.VarArg(types.Any))
+    def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+        return context.call_internal(builder, compiled(signature.args).fndesc, signature, values)
 
 
 def _resolve_imports(function: Any) -> None:
@@ -73,7 +96,7 @@ def _entry(result: Any, kinds: Any) -> ir.Module:
         b.ret(python_object(None))
     function = context.declare_function(module, result.fndesc)
     thread = python.save_thread()
-    status, value = context.call_conv.call_function(b, function, returns, kinds, args, attrs=["noinline"])
+    status, value = context.call_conv.call_function(b, function, returns, kinds, args)
     python.restore_thread(thread)
     with b.if_then(status.is_error):
         python.err_set_string("PyExc_RuntimeError", f"An error in {result.fndesc.qualname}")

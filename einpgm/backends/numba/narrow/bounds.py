@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from einpgm.backends.numba.narrow.steps import DEAD, NARROWED, OWN, REDUCED, locate, product, span
+from einpgm.backends.numba.narrow.steps import DEAD, NARROWED, OWN, every_axis, locate, product, span
 from einpgm.compiler import compiled, inlined
 
 _MOST_SWEEPS = 16  # wider bounds only cost time
@@ -80,7 +80,7 @@ def _allocate(steps: Any, row: Any) -> tuple[int, int]:
     terms, end = 0, steps.inputs + steps.outputs
     for i in range(count):
         if steps.ops[i]:
-            terms += product(row, steps.lists[span(steps, i, OWN, REDUCED)])
+            terms += product(row, steps.lists[every_axis(steps, i)])
         if steps.homes[i] == NARROWED:
             size, k = product(row, steps.lists[span(steps, i, OWN)]), 3
             while 1 << k < size:

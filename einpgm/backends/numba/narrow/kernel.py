@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from einpgm.backends.numba.narrow.steps import CONSTANT, FIXED, OWN, REDUCED, Row, Steps, locate, product, span
+from einpgm.backends.numba.narrow.steps import CONSTANT, FIXED, OWN, Row, Steps, every_axis, locate, product, span
 from einpgm.compiler import compiled, inlined
 from einpgm.compiler.flags import alarms
 from einpgm.program import Op
@@ -34,7 +34,7 @@ def _run(steps: Any, row: Any, memory: np.ndarray, alarms: int) -> bool:
         x = steps.constants if steps.homes[a] == CONSTANT else memory
         y = steps.constants if steps.homes[b] == CONSTANT else memory
         o, p, q = locate(steps, row, i, 0), locate(steps, row, a, 1), locate(steps, row, b, 2)
-        fixed, axes = steps.lists[span(steps, i, FIXED)], steps.lists[span(steps, i, OWN, REDUCED)]
+        fixed, axes = steps.lists[span(steps, i, FIXED)], steps.lists[every_axis(steps, i)]
         for k in range(0, len(fixed), 2):
             axis = fixed[k]
             p += row.strides[axis, 1] * (int(memory[row.places[fixed[k + 1]]]) - row.lows[axis])

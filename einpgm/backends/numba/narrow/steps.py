@@ -89,9 +89,15 @@ def row_for(steps: Steps) -> Row:
 
 
 @inlined
-def span(steps: Any, i: int, kind: int, last: int = -1) -> slice:
-    """One of step i's lists, or those from `kind` to `last` together."""
-    return slice(steps.starts[4 * i + kind], steps.starts[4 * i + max(kind, last) + 1])
+def span(steps: Any, i: int, kind: int) -> slice:
+    """One of step i's lists."""
+    return slice(steps.starts[4 * i + kind], steps.starts[4 * i + kind + 1])
+
+
+@inlined
+def every_axis(steps: Any, i: int) -> slice:
+    """Step i's own, and then those that it reduces."""
+    return slice(steps.starts[4 * i + OWN], steps.starts[4 * i + REDUCED + 1])
 
 
 @inlined
