@@ -1,11 +1,13 @@
 """This checkout beside another one of einpgm, job by job: python -m benchmarks.against --help"""
 
 import argparse
+import compileall
 import csv
 import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -17,6 +19,10 @@ from benchmarks.report import print_table, seconds, steady
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
 NETWORKS = "alarm insurance hailfinder hepar2 win95pts andes pigs water mildew pathfinder munin".split()
+COLD = """
+import sys, numpy as np, einpgm as ep
+ep.marginals(ep.read(sys.argv[1]), ep.Codes(np.load(sys.argv[2]), sys.argv[3:]))
+"""
 
 
 def settled(call, seconds_to_warm):
@@ -89,45 +95,59 @@ def em(ep, _):
     return times
 
 
-def cold(ep, job):
-    """Its process is timed from outside."""
+def cold(other, job, is_new):
+    """The best of a few fresh processes for each checkout. A new install has no compiled code yet."""
+    from benchmarks import workloads
+
     name, rows = job.split(", ")
-    net = ep.read(DATA / "networks" / f"{name}.bif.gz")
-    leaves = [v for v in net.variables if not any(v in parents for parents in net.parents.values())][:50]
-    codes = np.where(np.random.default_rng(0).random((int(rows), len(leaves))) < 0.9, -1, 0)
-    ep.marginals(net, ep.Codes(codes, leaves) if len(codes) > 1 else None)
-    return {}
+    net = workloads.load(name, DATA)
+    codes = workloads.codes_of(net, workloads.tasks(net, int(rows))["leaves"])
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(saved := Path(folder, "codes.npy"), codes.array)
+        command = sys.executable, "-c", COLD, DATA / "networks" / f"{name}.bif.gz", saved, *codes.columns
+
+        def process(checkout):
+            cache = {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)} if is_new else {}
+            return {job: seconds(partial(subprocess.check_call, command, cwd=checkout, env=os.environ | cache))}
+
+        return [[process(ROOT), process(other)] for _ in range(2 if is_new else 5)]
 
 
 def jobs(group):
     if group == "hard":
         with open(DATA / "uai" / "answers.csv") as file:
             return [f"{row['folder']}/{row['name']}" for row in csv.DictReader(file) if row["log10_z"]][::2]
-    cold_starts = ["alarm, 1", "munin, 1", "alarm, 1000", "hepar2, 100000", "insurance, 100000", "andes, 10000"]
-    return {"batches": NETWORKS, "cold": cold_starts}.get(group, [""])
+    large = ["hepar2, 100000", "insurance, 100000", "andes, 10000", "pathfinder, 10000"]
+    return {"batches": NETWORKS, "cold": ["alarm, 1", "munin, 1", "alarm, 1000", *large], "new": large}.get(group, [""])
 
 
 def in_process(checkout, group, job):
     code = f"import einpgm, json, sys; sys.path.insert(0, {str(ROOT)!r}); from benchmarks import against"
     code += f"; print(json.dumps(against.{group}(einpgm, {job!r})))"
-    start = time.perf_counter()
-    output = subprocess.check_output([sys.executable, "-W", "ignore", "-c", code], cwd=checkout)
-    return json.loads(output) or {job: time.perf_counter() - start}
+    return json.loads(subprocess.check_output([sys.executable, "-W", "ignore", "-c", code], cwd=checkout))
+
+
+def side_by_side(other, group, job):
+    """A short job counts its best of a few processes, of which the first may have had to compile."""
+    if group in ("cold", "new"):
+        return cold(other, job, group == "new")
+    repeats = {"hard": 2, "chains": 3}.get(group, 1)
+    return [[in_process(checkout, group, job) for checkout in (ROOT, other)] for _ in range(repeats)]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other", type=Path, help="the folder of the other checkout")
-    parser.add_argument("--groups", nargs="+", default=["batches", "single", "hard", "chains", "em", "cold"])
+    parser.add_argument("--groups", nargs="+", default=["batches", "single", "hard", "chains", "em", "cold", "new"])
     parser.add_argument("--only", nargs="*", default=[""], help="parts of the jobs' names")
     args = parser.parse_args()
     os.environ.pop("PYTHONPATH", None)
+    for checkout in ROOT, args.other:
+        compileall.compile_dir(checkout / "einpgm", quiet=1)  # as installing does
     for group in args.groups:
         lines = []
         for job in (job for job in jobs(group) if any(part in job for part in args.only)):
-            # A short job counts its best of a few processes, of which the first may have had to compile.
-            repeats = {"hard": 2, "chains": 3, "cold": 3}.get(group, 1)
-            runs = [[in_process(checkout, group, job) for checkout in (ROOT, args.other)] for _ in range(repeats)]
+            runs = side_by_side(args.other, group, job)
             for name in runs[0][0]:
                 ours, theirs = (min(run[k][name] for run in runs) for k in (0, 1))
                 lines.append({"job": name, "this ms": 1e3 * ours, "other ms": 1e3 * theirs, "ratio": ours / theirs})

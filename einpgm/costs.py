@@ -13,8 +13,8 @@ PER_TABLE_PLANNED = 1.2e-4
 LONG_SEARCH = 1.5  # the most, unless even one row is slow
 
 # Loading compiled code, once for the process
-LOADING_NUMBA = 0.8
-LOADING_A_KERNEL = 0.2
+LOADING_LLVM = 0.08
+LOADING_A_KERNEL = 0.03
 STARTING_A_THREAD = 6e-4  # the least work that repays one
 
 # The dense engine
@@ -30,8 +30,10 @@ TAPE_OUTPUT = 1e-9
 TAPE_LONE_ROW = 10  # rows of a block that take as long as one row alone
 BUILDING_TAPE_STEP = 4e-5
 BUILDING_TAPE_TERM = 1e-8
-POLISHING_ROWS = 12_000  # that take as long to run as a tape takes to polish
-UNROLLING_ROWS = 4_000_000  # and to unroll
+BUILDING_ROWS = 400  # that take as long to run as a term takes to build
+MERGING_ROWS = 6_000  # that usually repay this effort on a tape
+POLISHING_ROWS = 40_000
+UNROLLING_ROWS = 13_000_000
 
 # Generated code, for each row, in float32
 GENERATED_TERM = 3e-11

@@ -12,9 +12,9 @@ from einpgm.model.decisions import InfluenceDiagram
 from einpgm.queries import Assignment, Distribution, Marginals, Moments, Samples
 from einpgm.queries.answer import Answer
 from einpgm.queries.chains.answering import ChainAnswer
-from einpgm.queries.mixed.answers import MixedAnswer
 from einpgm.queries.on_host import HostAnswer
 from einpgm.queries.results import posterior_of
+lazy from einpgm.queries.mixed.answers import MixedAnswer
 
 
 def register(jax: Any) -> None:

@@ -6,7 +6,7 @@ import pytest
 import einpgm as ep
 from einpgm.backends import base
 from einpgm.backends.generated.engine import Generated
-from einpgm.backends.numba import NARROW, narrow_least, tape
+from einpgm.backends.numba import NARROW, Effort, narrow_least, tape
 from einpgm.backends.numba.narrow.engine import Narrow
 from einpgm.backends.numpy.dense import Dense
 from einpgm.circuit.nodes import circuit_of
@@ -146,7 +146,7 @@ BACK_ENDS = {
     "numpy": on_cpu(lambda program: Dense(program, TABLES)),
     "tape": on_cpu(lambda program: tape.build(program, TABLES, LIMIT)),
     "tape-wide": on_cpu(in_wide_numbers),
-    "tape-polished": on_cpu(lambda program: tape.build(program, TABLES, LIMIT, polish=True)),
+    "tape-polished": on_cpu(lambda program: tape.build(program, TABLES, LIMIT, Effort.POLISH)),
     "tape-unrolled": on_cpu(with_wide_vectors),
     "narrow": on_cpu(narrow),
     **{f"generated-{lanes}": generated(lanes) for lanes in (1, 8)},

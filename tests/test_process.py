@@ -94,9 +94,9 @@ def test_without_numbas_compiler():
 @posix
 def test_a_damaged_cache_or_a_full_disk_only_costs_time(tmp_path):
     code = "from einpgm.circuit.merging import fill_offsets\n"
-    code += "fill_offsets(np.array([[3], [2]]), x := np.zeros(3, int)); print(x.tolist() == [0, 2, 4])"
+    code += "fill_offsets(np.array([[3], [2]]), x := np.zeros((1, 3), int)); print(x.tolist() == [[0, 2, 4]])"
     assert run(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["True"]
-    (index,) = tmp_path.rglob("*.nbi")
+    (index,) = tmp_path.rglob("*.o")
     index.write_bytes(b"")
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\n"
     assert run(full + code, NUMBA_CACHE_DIR=str(tmp_path)) == run(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["True"]

@@ -9,12 +9,13 @@ MIX = 0x2545F4914F6CDD1D
 
 @compiled
 def fill_offsets(walk: np.ndarray, result: np.ndarray) -> None:
-    """Every sum of index * stride, in C order, for the sizes in walk[0] and the strides in walk[1]."""
-    result[0], done = 0, 1
-    for axis in range(walk.shape[1] - 1, -1, -1):
-        for i in range(done, done * walk[0, axis]):
-            result[i] = result[i - done] + walk[1, axis]
-        done *= walk[0, axis]
+    """Every sum of index * stride, in C order, for the sizes in walk[0] and each later row of strides."""
+    for k in range(len(result)):
+        result[k, 0], done = 0, 1
+        for axis in range(walk.shape[1] - 1, -1, -1):
+            for i in range(done, done * walk[0, axis]):
+                result[k, i] = result[k, i - done] + walk[k + 1, axis]
+            done *= walk[0, axis]
 
 
 def merge_terms(maximum: bool, *operands: np.ndarray | float) -> tuple[np.ndarray, ...]:

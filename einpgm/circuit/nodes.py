@@ -6,6 +6,8 @@ as they go, a zero coefficient drops its terms, and scaling by a constant costs 
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -150,7 +152,7 @@ class _Writer:
                 return self.nodes(INDICATOR, axes, np.zeros(size), ratio.nodes)
             case Op.DIVIDE:
                 x, y = args[0], _with_zero_nodes(args[1])
-                i, j = self.offsets(x, axes), self.offsets(y, axes)
+                i, j = self.offsets(axes, x, y)
                 return self.nodes(DIVIDE, axes, x.coefficients[i] / y.coefficients[j], x.nodes[i], y.nodes[j])
         return self.nodes(LOG if step.op is Op.LOG else EXP, axes, args[0].coefficients, args[0].nodes)
 
@@ -179,28 +181,31 @@ class _Writer:
         nodes = np.concatenate([code.nodes for code in codes])
         if len(nodes) > 1:
             self.append(SUM, np.array([len(nodes)], np.int32), nodes, 0 * nodes, strides)
-        c = table.coefficients[self.offsets(table, axes)[:, None] + self.offsets(table, fixed)]
+        c = table.coefficients[self.offsets(axes, table).T + self.offsets(fixed, table)]
         live = c.any(1)
         first, c = self.count, c[live]
         position = np.full(c.size, first - 1 if len(nodes) > 1 else nodes[0], np.int32)
         self.append(LOOKUP, np.full(len(c), c.shape[1], np.int32), position, 0 * position, c.ravel())
         return Tensor(axes, live.astype(np.float64), ((first - 1 + np.cumsum(live)) * live).astype(np.int32))
 
-    def walk(self, x: Tensor, axes: Axes) -> np.ndarray:
-        """The size of each of `axes`, and its stride in `x`."""
-        shape = self.program.shape(x.axes)
-        strides = {axis: math.prod(shape[k + 1 :]) for k, axis in enumerate(x.axes)}
-        return np.array([self.program.shape(axes), [strides.get(axis, 0) for axis in axes]], np.int64)
-
-    def offsets(self, x: Tensor, axes: Axes) -> np.ndarray:
-        """Where in `x` each combination of the states of `axes` lies."""
-        result = np.empty(self.program.size(axes), np.int64)
-        fill_offsets(self.walk(x, axes), result)
+    def offsets(self, axes: Axes, *tensors: Tensor) -> np.ndarray:
+        """For each tensor, where each combination of the states of `axes` lies in it."""
+        walk, sizes = [self.program.shape(axes)], self.program.sizes
+        for x in tensors:
+            strides = dict(zip(x.axes[::-1], accumulate(map(sizes.__getitem__, x.axes[::-1]), mul, initial=1)))
+            walk.append(tuple([strides.get(axis, 0) for axis in axes]))
+        result = np.empty((len(tensors), math.prod(walk[0])), np.int64)
+        fill_offsets(np.array(walk, np.int64), result)
         return result
 
     def contract(self, kind: int, axes: Axes, x: Tensor, y: Tensor = _ONE) -> Tensor:
+        """Its entries are made in an order that goes through the larger operand once, so that they find it in cache."""
         inner = tuple(sorted({*x.axes, *y.axes}.difference(axes)))
-        return self.merge(kind, axes, x, y, *(self.offsets(z, part) for part in (axes, inner) for z in (x, y)))
+        small, large = sorted((y, x), key=lambda z: np.count_nonzero(z.nodes))
+        order = tuple(sorted(axes, key=lambda axis: (axis not in large.axes, axis not in small.axes)))
+        made = self.merge(kind, order, x, y, *self.offsets(order, x, y), *self.offsets(inner, x, y))
+        places = slice(None) if order == axes else self.offsets(axes, made)[0]
+        return Tensor(axes, made.coefficients[places], made.nodes[places])
 
     def merge(self, kind: int, axes: Axes, x: Tensor, y: Tensor, *where: np.ndarray) -> Tensor:
         coefficients, nodes, *new = merge_terms(kind == MAX, *x[1:], *y[1:], *where, self.count, self.limit)

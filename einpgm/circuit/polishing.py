@@ -1,4 +1,4 @@
-"""Takes terms out of a circuit that is much used. That takes about as long as running ten thousand rows."""
+"""Takes terms out of a circuit that is much used."""
 
 import numpy as np
 
@@ -12,12 +12,12 @@ _ROUNDS = 2
 _WORTHWHILE = 0.98  # of the cost that a round must leave, for another to follow
 
 
-def polished(circuit: Circuit) -> Circuit:
+def polished(circuit: Circuit, thorough: bool = True) -> Circuit:
     """The same function, up to rounding. It overwrites the given circuit."""
     circuit = simplified(circuit)
     if MAX in circuit.kinds:
-        circuit = _shortened(_with_products_as(MAX, circuit), MAX)
-    return _shortened(_with_products_as(SUM, circuit), SUM)
+        circuit = _shortened(_with_products_as(MAX, circuit), MAX, thorough)
+    return _shortened(_with_products_as(SUM, circuit), SUM, thorough)
 
 
 def _with_products_as(kind: int, circuit: Circuit) -> Circuit:
@@ -26,9 +26,9 @@ def _with_products_as(kind: int, circuit: Circuit) -> Circuit:
     return circuit
 
 
-def _shortened(best: Circuit, kind: int) -> Circuit:
+def _shortened(best: Circuit, kind: int, thorough: bool) -> Circuit:
     best = min(best, substituted(substituted(best, kind), kind, inline=True, flatten=True), key=cost)
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS if thorough else 0):
         trial = factored(factored(best, kind), kind)
         for inline in False, True, True:  # each pass judges by the uses that it finds, which the last one changed
             trial = substituted(trial, kind, inline)

@@ -1,9 +1,9 @@
 """Which variable a column is, and the codes of its cells."""
 
-import difflib
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
+lazy import difflib
 
 import numpy as np
 

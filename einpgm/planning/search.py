@@ -1,5 +1,6 @@
 """einpgm's own search for a contraction order, as an opt_einsum optimiser."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
@@ -13,9 +14,10 @@ from einpgm.planning.paths import Path, tree_by
 from einpgm.planning.regrouping import regrouped
 from einpgm.planning.tree import Einsum, Tree
 
-_PRICE_OF_A_BATCH = 1e-6
+_PRICE_OF_A_BATCH = 1e-7
 # A search gains a few thousand times at best, and most of that soon. For loads above these, its most seconds:
 _PATIENCE = (1e17, 0.0), (1e14, 0.5), (3e12, costs.LONG_SEARCH), (0, 12.0)
+_SHORT_SEARCH = 0.04  # seconds
 _ENTRY_COST = 24  # the terms of a matrix product that take as long as storing one entry
 
 
@@ -75,7 +77,7 @@ class OrderSearch(PathOptimizer):
             return best
         best, more = self._regroup(best, self._budget(best))
         spent, tries = each + more, 1
-        while spent + each < min(self._budget(best), 0.3 + self._budget(best) / 5) and tries < 64:
+        while spent + each < self._racing(best) and tries < 64:
             if tries == 2 and _pairs(best) * costs.PER_GREEDY_PAIR < self._budget(best) / 8:
                 tree: Tree | None = tree_by(einsum, "optimal" if len(einsum.inputs) < 7 else "greedy")
             else:
@@ -85,9 +87,14 @@ class OrderSearch(PathOptimizer):
             best, spent, tries = min(best, tree, key=self._load), spent + each + more, tries + 1
         return self._anneal(best, spent) if self.anneals(best) and loading.numba_works() else best
 
+    def _racing(self, tree: Tree) -> float:
+        """The part of the budget that goes on heuristics. Annealing gains more in the same time."""
+        budget = self._budget(tree)
+        return budget / 5 + min(0.3, budget / 5) if self.anneals(tree) else budget
+
     def anneals(self, tree: Tree) -> bool:
-        """Whether the search loads Numba for that. A large batch would load it in any case, for the tape."""
-        return self._budget(tree) > (0.03 if self.price > _PRICE_OF_A_BATCH else costs.LOADING_NUMBA)
+        """Whether the search loads compiled code for that. A large batch would load it in any case, for the tape."""
+        return self._budget(tree) > (_SHORT_SEARCH if self.price > _PRICE_OF_A_BATCH else 3 * costs.LOADING_LLVM)
 
     def _entry_cost(self, einsum: Einsum) -> int:
         return _ENTRY_COST if self.dense and not any(einsum.stages) else 0  # a maximum has no BLAS
@@ -106,9 +113,11 @@ class OrderSearch(PathOptimizer):
         """Runs of growing length, by turns from cold, which refines, and from hot, which starts afresh."""
         anneal = loading.load("einpgm.planning.annealing").anneal
         sweep = len(best.pairs) * costs.PER_ANNEALING_MOVE
+        loads = [math.inf] * 2
         for run in range(24):
             sweeps = min(500 << run // 2, 16_000, int((self._budget(best) - spent) / sweep))
-            if sweeps < 100:
+            loads.append(load := self._load(best))
+            if sweeps < 100 or (load > 0.98 * loads[-3] and spent > 0.1 * self.price * load):  # it has stalled
                 break
             tree, more = self._regroup(anneal(best, sweeps, (0.15, 0.5)[run % 2], run), self._budget(best))
             best = min(best, tree, key=self._load)

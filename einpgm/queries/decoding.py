@@ -16,14 +16,14 @@ from einpgm.program import Site
 from einpgm.queries import on_host
 from einpgm.queries.answer import Answer
 from einpgm.queries.dispatch import answer, check_possible
-from einpgm.queries.mixed import states as mixed
-from einpgm.queries.mixed.rows import asked as asked_of
 from einpgm.queries.partitions import by_partition, is_partitioned
 from einpgm.queries.request import Names, Options, has_gaussians, request_of
 from einpgm.queries.states import Assignment, Samples
 from einpgm.runtime import levels
 from einpgm.runtime.limits import check_result_fits
 from einpgm.runtime.request import Request
+lazy from einpgm.queries.mixed import states as mixed
+lazy from einpgm.queries.mixed.rows import asked as asked_of
 
 _MASK_ENTRIES = 1 << 22  # that top_k holds at once
 

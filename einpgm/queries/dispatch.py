@@ -5,17 +5,17 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
 
 import numpy as np
 
 from einpgm.arrays import Array, concrete, is_traced, with_usual_promotion
 from einpgm.errors import OUR_FILES, ImpossibleEvidenceError, ImpossibleEvidenceWarning, listing
+from einpgm.loading import is_in_graph
 from einpgm.queries import on_host
 from einpgm.queries.answer import Answer
 from einpgm.queries.chains import answering
-from einpgm.queries.tracing import framework_of
 from einpgm.runtime.request import FRAMEWORKS, Request
+lazy from einpgm.queries.tracing import framework_of
 
 _is_checked = ContextVar("is_checked", default=True)
 
@@ -23,9 +23,8 @@ _is_checked = ContextVar("is_checked", default=True)
 def answer(request: Request) -> Answer:
     if request.backend not in FRAMEWORKS:
         return on_host.answer(request) if request.chain is None else answering.answer(request, request.chain)
-    torch: Any = sys.modules.get("torch")
-    if torch is not None and torch.compiler.is_dynamo_compiling():  # which must not trace planning and kernels
-        return torch.compiler.disable(_on_a_framework)(request)
+    if is_in_graph():  # which must not trace planning and kernels
+        return sys.modules["torch"].compiler.disable(_on_a_framework)(request)
     return _on_a_framework(request)
 
 

@@ -10,11 +10,11 @@ from einpgm.loading import in_graph
 from einpgm.model import Dynamic, DynamicNetwork
 from einpgm.queries.chains.answering import ChainAnswer
 from einpgm.queries.dispatch import answer, check_possible
-from einpgm.queries.mixed import posteriors as mixed
-from einpgm.queries.mixed.answers import MixedAnswer
-from einpgm.queries.mixed.rows import asked
 from einpgm.queries.request import Names, Options, has_gaussians, positions, request_of
 from einpgm.queries.results import Marginals
+lazy from einpgm.queries.mixed import posteriors as mixed
+lazy from einpgm.queries.mixed.answers import MixedAnswer
+lazy from einpgm.queries.mixed.rows import asked
 
 
 @in_graph("Marginals")

@@ -10,12 +10,12 @@ from einpgm.loading import in_graph
 from einpgm.model import Dynamic, Model
 from einpgm.queries.answer import Answer
 from einpgm.queries.dispatch import answer, check_possible
-from einpgm.queries.mixed import posteriors as mixed
-from einpgm.queries.mixed.rows import asked
 from einpgm.queries.over_time import names_of
 from einpgm.queries.partitions import by_partition, is_partitioned
 from einpgm.queries.request import Names, Options, has_gaussians, positions, request_of
 from einpgm.queries.results import Distribution, Marginals, posterior_of
+lazy from einpgm.queries.mixed import posteriors as mixed
+lazy from einpgm.queries.mixed.rows import asked
 
 
 @in_graph("Marginals")

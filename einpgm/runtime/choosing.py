@@ -8,7 +8,7 @@ from typing import NamedTuple
 from einpgm import costs, loading, machine
 from einpgm.backends import numba
 from einpgm.backends.base import Engine, Estimate, Tables
-from einpgm.backends.numba import NARROW, TAPE
+from einpgm.backends.numba import NARROW, TAPE, Effort
 from einpgm.backends.numpy import dense
 from einpgm.backends.numpy.dense import DENSE
 from einpgm.errors import TooLargeError
@@ -19,22 +19,22 @@ from einpgm.runtime.request import Request
 from einpgm.runtime.slices import fitted
 
 _MOST_TERMS = 1e9  # that are worth lowering to a tape in the hope that most are zero
-_POLISHING_GAIN = 0.3  # the share of a tape's time that it usually saves; so does unrolling
 
 
 class Use(NamedTuple):
     calls: Mapping[int, float]  # how many are expected, by their rows
     seen: float | None = None  # the share of the cells that are there, in columns with gaps, if it is known
-    loading: float = 1  # the share of the time of loading Numba that counts against it
+    loading: float = 1  # the share of the time of loading compiled code that counts against it
     lasting: bool = False  # whether it is to serve for long, whatever the evidence
 
     @property
     def rows(self) -> float:
         return sum(rows * calls for rows, calls in self.calls.items())
 
-    def search(self, question: Question, dense: bool = False) -> OrderSearch:
-        """Its price is rounded, so that similar uses share a plan."""
-        price = sum(calls * costs.term_seconds(rows, not question.is_joint) for rows, calls in self.calls.items())
+    def search(self, question: Question, dense: bool = False, density: float = 1) -> OrderSearch:
+        """Its price is rounded, so that similar uses share a plan. A tape runs only a `density` of the terms."""
+        paid = ((min(rows, costs.BUILDING_ROWS + density * rows), calls) for rows, calls in self.calls.items())
+        price = sum(calls * costs.term_seconds(rows, not question.is_joint) for rows, calls in paid)
         return OrderSearch(2.0 ** (round(2 * math.log2(price)) / 2), dense=dense)
 
 
@@ -44,8 +44,7 @@ class Choice(NamedTuple):
     limit: int  # bytes
     engines: tuple[Engine, ...]  # the narrow one comes first, and leaves some rows to the next
     narrow: Estimate | None = None
-    polish: bool = False
-    unroll: bool = False
+    effort: Effort = Effort.NONE
 
 
 def choose(request: Request, whole: Plan, tables: Tables, use: Use) -> Choice:
@@ -66,7 +65,7 @@ def choose(request: Request, whole: Plan, tables: Tables, use: Use) -> Choice:
     best, choice = seconds(dense.estimate(program)), on_numpy
     if backend == "numpy" or (backend == "auto" and (plan.question.cut or best < _loading_seconds("tape", plan, use))):
         return on_numpy
-    density = numba.density(program, tables)
+    density = numba.density(tables, program)
     tape = numba.tape_estimate(program, density)
     if backend == "numba" or (backend == "auto" and may_tape and seconds(tape, "tape") < best):
         best, choice = seconds(tape, "tape"), _on_tape(request, on_numpy, tape, use)
@@ -85,9 +84,9 @@ def choose(request: Request, whole: Plan, tables: Tables, use: Use) -> Choice:
 
 
 def _loading_seconds(module: str, plan: Plan, use: Use) -> float:
-    has_numba = "einpgm.backends.numba.kernel" in sys.modules or use.search(plan.question).anneals(plan.tree)
+    has_llvm = "einpgm.compiler" in sys.modules or use.search(plan.question).anneals(plan.tree)
     has_kernel = f"einpgm.backends.numba.{module}" in sys.modules
-    return use.loading * (costs.LOADING_NUMBA * (not has_numba) + costs.LOADING_A_KERNEL * (not has_kernel))
+    return use.loading * (costs.LOADING_LLVM * (not has_llvm) + costs.LOADING_A_KERNEL * (not has_kernel))
 
 
 def _is_summed(request: Request) -> bool:
@@ -97,10 +96,14 @@ def _is_summed(request: Request) -> bool:
 
 def _on_tape(request: Request, choice: Choice, tape: Estimate, use: Use) -> Choice:
     rows = sum(calls * max(rows, costs.TAPE_LONE_ROW) for rows, calls in use.calls.items())
-    saving = (_POLISHING_GAIN * rows - costs.POLISHING_ROWS) * tape.footprint.row_seconds
-    polish = not _is_summed(request) and (use.lasting or saving > use.loading * costs.LOADING_A_KERNEL)
-    unroll = polish and _POLISHING_GAIN * max(use.calls) > costs.UNROLLING_ROWS
-    return choice._replace(engines=(TAPE,), polish=polish, unroll=unroll)
+    seconds, loading = rows * tape.footprint.row_seconds, use.loading * costs.LOADING_A_KERNEL
+    repays = {
+        Effort.MERGE: rows > costs.MERGING_ROWS and seconds > 10 * loading,
+        Effort.POLISH: use.lasting or (rows > costs.POLISHING_ROWS and seconds > 20 * loading),
+        Effort.UNROLL: max(use.calls) > costs.UNROLLING_ROWS,
+    }
+    effort = Effort.NONE if _is_summed(request) else max(filter(repays.get, repays), default=Effort.NONE)
+    return choice._replace(engines=(TAPE,), effort=effort)
 
 
 def tape_too_large(program: Program, limit: int) -> TooLargeError:

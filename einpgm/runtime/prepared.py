@@ -10,7 +10,7 @@ import numpy as np
 from einpgm import costs, loading
 from einpgm.backends import base, numba
 from einpgm.backends.base import Executable, Tables
-from einpgm.backends.numba import TAPE
+from einpgm.backends.numba import TAPE, Effort
 from einpgm.backends.numpy import dense
 from einpgm.backends.numpy.dense import DENSE, Dense
 from einpgm.evidence import Evidence
@@ -86,7 +86,8 @@ def prepare(request: Request, plan: Plan, use: Use, unroll: bool = False) -> Pre
     choice = choose(request, plan, tables, use)
     program, limit, repeat = choice.plan.program, choice.limit, request.repeat
     program = repeat.specialised(program) if repeat and repeat.earlier is not None else program
-    tape = _tape(request, program, tables, choice._replace(unroll=choice.unroll or unroll))
+    effort = Effort.UNROLL if unroll and choice.effort else choice.effort
+    tape = _tape(request, program, tables, choice._replace(effort=effort))
     if tape is None and request.backend == "numba" and TAPE in choice.engines:
         raise tape_too_large(program, limit)
     if tape is None:
@@ -126,7 +127,7 @@ def _tape(request: Request, program: Program, tables: Tables, choice: Choice) ->
         return None
     if request.question.kind == "derivatives":
         return summing_tape(program, tables, choice.limit)
-    tape = _numba("tape").build(program, tables, choice.limit, choice.polish, choice.unroll)
+    tape = _numba("tape").build(program, tables, choice.limit, choice.effort)
     return tape if tape and tape.footprint.least_bytes <= choice.limit else None
 
 

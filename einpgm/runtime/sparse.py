@@ -18,7 +18,7 @@ _BYTES = 1 << 30
 def with_fewest_terms(model: Network, plan: Plan) -> Plan:
     """It gives up after two trees that lose about the same share of their terms as the first."""
     tables, einsum = model._concrete_tables(), plan.tree.einsum
-    if not _COSTS[0] < plan.tree.cost < _COSTS[1] or density(plan.program, tables) > 0.5 or not loading.numba_works():
+    if not _COSTS[0] < plan.tree.cost < _COSTS[1] or density(tables, plan.program) > 0.5 or not loading.numba_works():
         return plan
     anneal, circuit_of = (
         loading.load("einpgm.planning.annealing").anneal,

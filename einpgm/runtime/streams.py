@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from einpgm import costs, loading
 from einpgm.backends.base import LANES
+from einpgm.backends.numba import density
 from einpgm.cache import Cache
 from einpgm.errors import TooLargeError
 from einpgm.model import Network, Structure
@@ -24,6 +25,7 @@ from einpgm.runtime.prepared import Prepared, prepare
 from einpgm.runtime.request import Request
 
 _REUSED = Use({100_000: 1})  # for a plan that serves many calls or steps, and is never replaced
+_LEAST_PAUSE = 0.8  # seconds that a general query takes to prepare
 _CALLS = 16  # after which a stream is taken to go on
 _PATTERNS_ON_JAX = 4  # that are compiled one by one
 _CHEAP = 5_000  # terms of a plan that is as good as any other for one row
@@ -60,7 +62,7 @@ class _Stream:
         if self.calls >= _CALLS * self.patience and (rows < LANES or is_changing or prepared.is_on_numpy):
             return True
         building = 3 * costs.BUILDING_TAPE_TERM * sum(prepared.choice.plan.program.scalar_work)
-        pause = costs.LOADING_NUMBA + costs.LONG_SEARCH * (not prepared.is_on_numpy) + min(building, 12)
+        pause = _LEAST_PAUSE + costs.LONG_SEARCH * (not prepared.is_on_numpy) + min(building, 12)
         return self.calls > 1 and self.seconds > pause * self.patience
 
 
@@ -69,14 +71,14 @@ class Streams:
 
     def __init__(self) -> None:
         self._by_model: dict[int, tuple[object, Cache]] = {}  # by identity, so that each goes when its model does
-        self._seconds_on_numpy = 0.0  # which count towards loading Numba
+        self._seconds_on_numpy = 0.0  # which count towards loading compiled code
 
     def log_total(self) -> None:
         return None
 
     def use(self, request: Request, rows: int, calls: float) -> Use:
         """For one call of a verb."""
-        codes, spent = request.evidence.codes[:16], self._seconds_on_numpy / costs.LOADING_NUMBA
+        codes, spent = request.evidence.codes[:16], self._seconds_on_numpy / costs.LOADING_LLVM
         seen = (codes >= 0).mean() if request.question.gappy and codes.size else 0.5
         return Use({max(1, rows): calls}, seen, max(0, 1 - spent))
 
@@ -144,7 +146,9 @@ def order_for(request: Request, use: Use) -> Order:
         return _REUSED.search(question)
     if question.kind == "sample":
         return Use({_draws(request): 1}).search(question)
-    return use.search(question, dense=use.calls == {1: 1} and request.backend != "numba")
+    is_sparse = max(use.calls) > costs.BUILDING_ROWS and not use.lasting and request.backend != "numpy"
+    share = density(request.model._concrete_tables()) if is_sparse else 1
+    return use.search(question, use.calls == {1: 1} and request.backend != "numba", share)
 
 
 def _draws(request: Request) -> int:

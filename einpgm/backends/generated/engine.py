@@ -42,7 +42,7 @@ class Generated:
         program, tables = loop.function.program, loop.function.tables
         if len(program.steps) > _MOST_STEPS or any(step.op is Op.DRAW for step in program.steps) or not alarms():
             return None
-        if sum(program.work) > _FEW_TERMS and density(program, tables) < 0.02:
+        if sum(program.work) > _FEW_TERMS and density(tables, program) < 0.02:
             return None
         try:
             with np.errstate(under="raise", over="raise"):

@@ -1,6 +1,7 @@
 """The engines on Numba: the tape and the narrow one. This module says what they take, without loading Numba."""
 
 import math
+from enum import IntEnum
 
 import numpy as np
 
@@ -13,9 +14,18 @@ TAPE = Engine("numba")
 NARROW = Engine("narrow", frozenset(Op) - {Op.ADD, Op.IS_ZERO}, derivatives=False, negative_numbers=False)
 
 
-def density(program: Program, tables: Tables) -> float:
+class Effort(IntEnum):
+    """How much is done to make a tape faster. Each includes those before it."""
+
+    NONE = 0
+    MERGE = 1  # sums that are multiples of each other
+    POLISH = 2
+    UNROLL = 3
+
+
+def density(tables: Tables, program: Program | None = None) -> float:
     """A guess at the share of terms that no zero kills. Each is a product of entries from several tables."""
-    used = [tables[i] for i in program.tables]
+    used = [tables[i] for i in program.tables] if program else tables
     return ((1 + sum(map(np.count_nonzero, used))) / (1 + sum(table.size for table in used))) ** 3
 
 

@@ -13,8 +13,7 @@ LINEAR = WRITE + 1  # a sum whose terms are all c * a
 QUOTIENT = WRITE + 2  # writes c * a / b
 TOTAL = WRITE + 3  # adds c * a * b to an output's running sum
 PAIRED = 16  # added to the kind of a run of sums, or of linear maxima, that go two by two
-_WINDOW = 512  # nodes that may change places: more make longer runs, but keep more values alive
-_MANY_NODES = 1 << 14  # whose values leave the cache in any case, so that they get a wider window
+_WINDOW = 256  # nodes that may change places: more make longer runs, but keep more values alive
 
 
 class Tape(NamedTuple):
@@ -36,12 +35,11 @@ def tape_of(
         circuit = pruned(_with_parameters(circuit, shared, absorb, factors)._replace(c=np.arange(len(c))))
 
     nodes, kinds = np.arange(len(circuit.kinds)), _kinds(circuit, summed)
-    window = _WINDOW if len(nodes) < _MANY_NODES else 4 * _WINDOW
-    stage = nodes - nodes % window + levels(circuit, window)  # nodes of one stage do not read each other
+    stage = nodes - nodes % _WINDOW + levels(circuit, _WINDOW)  # nodes of one stage do not read each other
     partner = nodes.copy()
     linear_max = (kinds == MAX) & _is_linear(circuit)
     group = np.where((circuit.kinds == SUM) | linear_max, 4 * stage + 2 * linear_max + (kinds == SUM), -1)
-    _pair(group, circuit.starts, circuit.a, circuit.b, partner, np.zeros(4 * window, np.int64))
+    _pair(group, circuit.starts, circuit.a, circuit.b, partner, np.zeros(4 * _WINDOW, np.int64))
     kinds += PAIRED * (partner != nodes)
     order = np.lexsort((np.minimum(nodes, partner), circuit.counts, kinds, stage))
     circuit, kinds = circuit.select(order), kinds[order]

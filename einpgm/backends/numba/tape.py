@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from einpgm.backends.base import ALIGNED_ROWS, LANES, Tables, Worker, aligned
-from einpgm.backends.numba import TAPE, kernel, tape_footprint
+from einpgm.backends.numba import TAPE, Effort, kernel, tape_footprint
 from einpgm.backends.numba.interpreter import interpreter
 from einpgm.backends.numba.schedule import Tape, tape_of
 from einpgm.backends.numba.unrolling import Unrolled
@@ -31,17 +31,17 @@ def build(
     program: Program,
     tables: Tables,
     limit: int,
-    polish: bool = False,
-    unroll: bool = False,
+    effort: Effort = Effort.NONE,
     summed: np.ndarray | None = None,
 ) -> TapeExecutable | None:
     """None if building it would take more than `limit` bytes."""
     # Polishing needs room for its tables and its copies of the circuit.
-    if polish and (circuit := circuit_of(program, tables, (limit - 2**21) // 5)):
-        circuit = load("einpgm.circuit.polishing").polished(circuit)
+    if effort and (circuit := circuit_of(program, tables, (limit - 2**21) // 5)):
+        circuit = load("einpgm.circuit.polishing").polished(circuit, effort >= Effort.POLISH)
     elif (circuit := circuit_of(program, tables, limit)) is None:
         return None
-    return TapeExecutable(program, circuit, summed, unroll and sys.platform == "linux", has_wide_vectors())
+    unroll = effort is Effort.UNROLL and sys.platform == "linux"
+    return TapeExecutable(program, circuit, summed, unroll, has_wide_vectors())
 
 
 class TapeExecutable:

@@ -15,8 +15,8 @@ from einpgm.planning import Question
 from einpgm.program.packing import logs_of, values_of
 from einpgm.queries.answer import labels_of
 from einpgm.queries.on_host import HostAnswer
-from einpgm.queries.tracing import framework_of
 from einpgm.runtime.request import FRAMEWORKS, Request
+lazy from einpgm.queries.tracing import framework_of
 
 
 @dataclass(eq=False)
