@@ -13,6 +13,7 @@ from einpgm.threads import cores, in_threads, stop_if_failed
 
 LANES = 16  # rows that the tape runs side by side, at least; chunks are multiples of it where memory allows
 ALIGNED_ROWS = 64  # from which a matrix's rows start on cache lines
+FLOAT64 = np.dtype(np.float64)
 
 Tables = Sequence[np.ndarray]
 Feed = Callable[[np.ndarray, slice], None]  # fills a matrix with the inputs of some rows; it has one entry to spare
@@ -46,7 +47,7 @@ class Footprint(NamedTuple):
         chunk = max(cached // self.row_bytes, int(60 * self.chunk_seconds / self.row_seconds))
         chunk = min(chunk, int(0.1 / self.row_seconds), -(-rows // threads))
         if self.lone_row_seconds or chunk > LANES:
-            chunk += -chunk % LANES if chunk else LANES
+            chunk += -chunk % (2 * LANES if chunk > 8 * LANES else LANES) if chunk else LANES
         each = (room // threads - self.thread_bytes) * 7 // 8  # the rest is for NumPy's own buffers
         return threads, max(1, min(chunk, rows, each // self.row_bytes))
 
@@ -95,6 +96,7 @@ class Executable(Protocol):
     """A program with its tables, built for one engine. What it does never depends on earlier calls."""
 
     engine: Engine
+    dtype: np.dtype  # of its outputs
     program: Program
     footprint: Footprint
 
@@ -108,26 +110,27 @@ class Executable(Protocol):
         """Load now whatever a later call might have to wait for."""
 
 
-def matrix(entries: int, rows: int) -> np.ndarray:
+def matrix(entries: int, rows: int, dtype: np.dtype = FLOAT64) -> np.ndarray:
     """Room for at least `rows` columns."""
     if rows < ALIGNED_ROWS:
-        return np.empty((entries, rows))
+        return np.empty((entries, rows), dtype)
     # An odd number of cache lines from one entry to the next keeps them out of each other's cache sets.
-    stride = (rows + 7) // 8 * 8 | 8
-    return aligned(entries * stride).reshape(entries, stride)
+    line = 64 // dtype.itemsize
+    stride = rows + -rows % line | line
+    return aligned(entries * stride, dtype).reshape(entries, stride)
 
 
-def aligned(count: int) -> np.ndarray:
+def aligned(count: int, dtype: np.dtype = FLOAT64) -> np.ndarray:
     """Uninitialised floats that start on a cache line."""
-    memory = np.empty(count + 8)
-    skip = -memory.ctypes.data % 64 // 8
+    memory = np.empty(count + 16, dtype)
+    skip = -memory.ctypes.data % 64 // dtype.itemsize
     return memory[skip : skip + count]
 
 
 def run(executable: Executable, feed: Feed, rows: int, limit: int) -> tuple[np.ndarray, bool]:
     """The output matrix, and whether it may hold logs in place of tiny numbers."""
     program = executable.program
-    out = matrix(program.output_starts[-1], rows)
+    out = matrix(program.output_starts[-1], rows, executable.dtype)
 
     def work(chunks: Iterator[slice], most: int) -> bool:
         worker, inputs, packed = executable.worker(), matrix(program.signature.entries + 1, most), False

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from einpgm.compiler.writing import DOUBLE, INT, INT32, call
+from einpgm.compiler.writing import DOUBLE, INT, INT32, call, converted, vector_at
 
 _FUSE = ("contract",)  # the other fast-math flags would break infinities and NaN
 
@@ -52,7 +52,7 @@ class Plain:
         return call(self.b, f"llvm.{name}.v{self.width}f{self.precision.bits}", self.floats, x)
 
     def at(self, array: Any, index: Any) -> Any:
-        return self.b.bitcast(self.b.gep(array, [index]), self.floats.as_pointer())
+        return vector_at(self.b, array, index, self.width)
 
     def slot(self, array: Any, slot: Any, part: int = 0, parts: int = 1) -> Any:
         return self.at(array, self.b.add(self.b.mul(slot, INT(parts * self.width)), INT(part * self.width)))
@@ -161,17 +161,17 @@ class Plain:
         return self.lift(self.splat(c))
 
     def read(self, array: Any, index: Any) -> Value:
-        return self.lift(self.b.load(self.at(array, index), align=8))
+        return self.lift(converted(self.b, self.b.load(self.at(array, index), align=8), self.precision.type))
 
     def write(self, array: Any, index: Any, x: Value, logs: Any) -> None:
         """Whole cache lines go straight to memory, so that they are not fetched first."""
         b, x, address = self.b, self.output(x, logs), self.at(array, index)
         whole = b.icmp_unsigned("==", b.and_(b.ptrtoint(address, INT), INT(63)), INT(0))
-        with b.if_else(b.and_(whole, ir.IntType(1)(self.width % LINE == 0))) as (streamed, cached):
+        with b.if_else(b.and_(whole, ir.IntType(1)(self.width * self.precision.bits % 512 == 0))) as (streamed, cached):
             with streamed:
                 self.stream(address, x)
             with cached:
-                b.store(x, address, align=8)
+                b.store(x, address, align=self.precision.bits // 8)
 
     def gather(self, array: Any, index: Any, stride: Any) -> Value:
         return self.picked(array, index, lambda lane: self.b.mul(lane, stride))
@@ -198,7 +198,7 @@ class Plain:
         """A running sum has only `SUM_LANES` lanes, so that many of them stay in cache."""
         b, x, count = self.b, self.plain(x), min(self.width, SUM_LANES)
         pick = ir.VectorType(INT32, count)
-        address = b.bitcast(b.gep(array, [b.mul(slot, INT(SUM_LANES))]), ir.VectorType(DOUBLE, count).as_pointer())
+        address = vector_at(b, array, b.mul(slot, INT(SUM_LANES)), count)
         total = b.load(address, align=8)
         for lane in range(0, self.width, count):
             total = b.fadd(total, b.shuffle_vector(x, x, pick(list(range(lane, lane + count)))))

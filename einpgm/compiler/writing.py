@@ -42,3 +42,14 @@ def cell(b: Any, kind: ir.Type, value: Any = None) -> Any:
     if value is not None:
         b.store(value, address)
     return address
+
+
+def converted(b: Any, x: Any, kind: ir.Type) -> Any:
+    """A vector, in another precision."""
+    if x.type.element == kind:
+        return x
+    return (b.fpext if kind == DOUBLE else b.fptrunc)(x, ir.VectorType(kind, x.type.count))
+
+
+def vector_at(b: Any, array: Any, index: Any, count: int) -> Any:
+    return b.bitcast(b.gep(array, [index]), ir.VectorType(array.type.pointee, count).as_pointer())

@@ -27,3 +27,10 @@ def values_of(packed: Array) -> Array:
 def logs_of(packed: Array) -> Array:
     xp, (weights, logs) = namespace(packed), split(packed)
     return xp.where(weights == 0, -np.inf, xp.log(xp.where(weights == 0, 1, weights)) + logs)
+
+
+def in_float32(packed: np.ndarray) -> np.ndarray:
+    """Packed for that type's shorter range."""
+    with np.errstate(all="ignore"):
+        is_tiny = (packed > 0) & (packed < np.finfo(np.float32).tiny)
+        return np.log(packed, out=packed.copy(), where=is_tiny).astype(np.float32)

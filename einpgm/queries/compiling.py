@@ -26,7 +26,7 @@ from einpgm.runtime.store import Pattern, Store
 
 _OWN_VERBS = marginals, query, joints, log_evidence, log_partition, map_query, top_k, sample, filtering, forecast
 _VERBS: list[Callable[..., Any]] = [*_OWN_VERBS]
-_FIXED = frozenset(["targets", "groups", "decision", "do", "order", "memory_limit", "backend", "lowering"])
+_FIXED = frozenset(["targets", "groups", "decision", "do", "order", "memory_limit", "backend", "lowering", "dtype"])
 _COUNTS = {"sample": {"n": 1}, "top_k": {"k": 2}, "forecast": {"steps": 1}}  # for the rehearsal
 
 

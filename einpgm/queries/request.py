@@ -6,6 +6,8 @@ from itertools import compress
 from numbers import Real
 from typing import Any, Literal, TypedDict, get_args
 
+import numpy as np
+
 from einpgm.arrays import Array, has_derivative, is_jax, is_traced
 from einpgm.errors import EvidenceError, QueryError, listing, suggestion
 from einpgm.evidence import Evidence, read_evidence
@@ -21,6 +23,7 @@ Names = str | Sequence[str]
 Backend = Literal["auto", "numpy", "numba", "narrow", "jax", "torch"]
 Lowering = Literal["auto", "dense", "tape"]
 _CHOICES = {"backend": get_args(Backend), "lowering": get_args(Lowering)}
+_POSTERIORS = "marginals", "joint", "joints"
 
 
 class Options(TypedDict, total=False):
@@ -36,6 +39,7 @@ class Options(TypedDict, total=False):
     order: variables to eliminate first, in order; or an opt_einsum optimiser or its name.
     backend: "auto", "numpy", "numba", "narrow", "jax" or "torch".
     lowering: under JAX, "auto", "dense" (slow to compile, often faster to run) or "tape".
+    dtype: float32 gives posteriors and evidence in that type, and lets a batch on the CPU compute in it.
     lengths: for a dynamic network, how many rows each sequence has. By default, all are one sequence.
         For a padded batch, how many of its steps count.
     sequence: or the column that names each row's sequence.
@@ -50,6 +54,7 @@ class Options(TypedDict, total=False):
     order: Any
     backend: Backend
     lowering: Lowering
+    dtype: Any
     lengths: Any
     sequence: Any
     _compiled: Any  # the compiled query that makes this call
@@ -149,6 +154,8 @@ def any_request(
     request = Request(structure, network, evidence, question, order, limit, backend, lowering, chain, source, model)
     if foreign := request.foreign_arrays + evidence.foreign_numbers:
         request.backend = backend_for(foreign, backend)
+    if get("dtype") is not None:
+        request.is_single = _is_single(request, get("dtype"))
     if compiled is not None:
         if refused := evidence.numbers.keys() - compiled._store.observed:
             raise EvidenceError(
@@ -157,6 +164,17 @@ def any_request(
             )
         compiled._store.admit(request)
     return request
+
+
+def _is_single(request: Request, dtype: Any) -> bool:
+    if dtype not in (np.float32, np.float64, float, "float32", "float64"):
+        raise QueryError(f"dtype is 'float32' or 'float64'; got {dtype!r:.40}.")
+    if request.backend in FRAMEWORKS:
+        raise QueryError("dtype= does not apply under JAX or PyTorch, where the arrays that you pass set the type.")
+    is_plain = request.chain is None and not request.structure.gaussians
+    if (is_single := np.dtype(dtype) == np.float32) and not (is_plain and request.question.kind in _POSTERIORS):
+        raise QueryError("float32 is for the posteriors and evidence of a static, discrete model. Leave out dtype=.")
+    return is_single
 
 
 def _check_decided(diagram: InfluenceDiagram, evidence: Evidence) -> None:

@@ -107,6 +107,8 @@ def prepare(request: Request, plan: Plan, use: Use, unroll: bool = False) -> Pre
 
     plain = Dense(program, tables)
     executables = [fastest(rows) for rows in sorted({min(use.calls), max(use.calls)})]
+    if request.is_single and executables[-1] is tape and not choice.plan.question.cut:
+        executables.append(_numba("single").Single.of(tape) or tape)
     quick = _tape(request, repeat.specialised(program, logs=False), tables, choice) or tape if repeat and tape else None
     generating = tuple(x for x in executables if repeat and _repays_generating(request, x, use, limit))
     return Prepared(request.model._structure, choice, use, executables[0], executables[-1], quick, generating)

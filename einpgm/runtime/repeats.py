@@ -45,7 +45,7 @@ def spread(numbers: Numbers, places: np.ndarray) -> Numbers:
 
     def to_all(x: np.ndarray) -> np.ndarray:
         check_result_fits(8 * len(x) * len(places))
-        out = matrix(len(x), len(places))[:, : len(places)]
+        out = matrix(len(x), len(places), x.dtype)[:, : len(places)]
 
         def share(k: int, threads: int) -> None:
             for entry in range(len(x) * k // threads, len(x) * (k + 1) // threads):

@@ -44,6 +44,7 @@ class Request:
     chain: Chain | None
     source: Source
     stated: Model  # as the caller gave it
+    is_single: bool = False  # whether float32 is asked for
     repeat: Repeat | None = None  # for one sweep along the chain
 
     @property

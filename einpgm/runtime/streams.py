@@ -166,7 +166,8 @@ def _family(request: Request, rows: int) -> tuple[object, ...]:
         asked = None
     else:
         asked = question.kind, question.targets, question.groups
-    return asked, rows < LANES, request.order, request.memory_limit, request.backend, loading.is_stranded()
+    options = request.order, request.memory_limit, request.backend, request.is_single
+    return asked, rows < LANES, options, loading.is_stranded()
 
 
 def _wants_posteriors(question: Question) -> bool:

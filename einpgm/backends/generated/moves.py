@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from einpgm.backends.generated.nests import converted, function_in, vector_at, whole_vector
+from einpgm.backends.generated.nests import function_in, whole_vector
 from einpgm.circuit.instructions import FLOAT32, FLOAT64, Plain, Precision
-from einpgm.compiler.writing import DOUBLE, INT, cell, counting
+from einpgm.compiler.writing import DOUBLE, INT, cell, converted, counting, vector_at
 
 
 class Move(NamedTuple):

@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from einpgm.backends.generated.statements import Apply, Area, Load, State, Statement, Term
 from einpgm.circuit.instructions import Plain, Precision
-from einpgm.compiler.writing import DOUBLE, INT, cell, counting
+from einpgm.compiler.writing import DOUBLE, INT, cell, converted, counting, vector_at
 from einpgm.program import Op
 
 _ACCUMULATORS = 8  # vectors, which hide the latency of their additions
@@ -21,17 +21,6 @@ def function_in(module: ir.Module, returns: ir.Type, *arguments: ir.Type) -> tup
     function = ir.Function(module, ir.FunctionType(returns, arguments), module.get_unique_name("part"))
     function.linkage = "internal"
     return function, ir.IRBuilder(function.append_basic_block())
-
-
-def converted(b: Any, x: Any, kind: ir.Type) -> Any:
-    """A vector, in another precision."""
-    if x.type.element == kind:
-        return x
-    return (b.fpext if kind == DOUBLE else b.fptrunc)(x, ir.VectorType(kind, x.type.count))
-
-
-def vector_at(b: Any, array: Any, index: Any, count: int) -> Any:
-    return b.bitcast(b.gep(array, [index]), ir.VectorType(array.type.pointee, count).as_pointer())
 
 
 def whole_vector(most: int, precision: Precision) -> int:

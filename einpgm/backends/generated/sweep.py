@@ -10,13 +10,13 @@ import numpy as np
 from llvmlite import ir
 
 from einpgm.backends.generated.moves import Move, precision_of
-from einpgm.backends.generated.nests import converted, nest, vector_at
+from einpgm.backends.generated.nests import nest
 from einpgm.backends.generated.statements import Area, Assignment, Listing, Place
 from einpgm.backends.loops.parts import parts_read, parts_written
 from einpgm.circuit.instructions import FLOAT64
 from einpgm.compiler.flags import alarms
 from einpgm.compiler.machine_code import MachineCode, object_code
-from einpgm.compiler.writing import DOUBLE, INT, call, cell, counting
+from einpgm.compiler.writing import DOUBLE, INT, call, cell, converted, counting, vector_at
 from einpgm.program.loops import Kind, Loop
 
 _INT32, _BYTES = ir.IntType(32), ir.IntType(8).as_pointer()

@@ -6,23 +6,23 @@ from typing import Any
 
 from einpgm.backends.numba.meanings import KINDS, SUMS, Arguments, block_function, execute
 from einpgm.backends.numba.schedule import PAIRED
-from einpgm.circuit.instructions import Plain, Value, Wide
+from einpgm.circuit.instructions import FLOAT32, FLOAT64, Plain, Value, Wide
 from einpgm.compiler.keeping import kept
 from einpgm.compiler.machine_code import object_code
-from einpgm.compiler.writing import DOUBLE, INT, cell, counting
+from einpgm.compiler.writing import INT, cell, counting
 
 _SHORT = 4  # terms. Most sums have no more, and get code for their very length.
 
 
 @cache
-def interpreter(width: int, wide: bool = False) -> int:
+def interpreter(width: int, wide: bool = False, bits: int = 64) -> int:
     """The address of the code for so many rows, in plain or in wide numbers."""
-    return kept(_object_code, (width, wide), partial(_object_code, width, wide)).address("block")
+    return kept(_object_code, (width, wide, bits), partial(_object_code, width, wide, bits)).address("block")
 
 
-def _object_code(width: int, wide: bool) -> bytes:
-    b, args = block_function()
-    v, start, term = (Wide if wide else Plain)(b, width), cell(b, INT, INT(0)), cell(b, INT, INT(0))
+def _object_code(width: int, wide: bool, bits: int) -> bytes:
+    b, args = block_function(precision := FLOAT64 if bits == 64 else FLOAT32)
+    v, start, term = (Wide if wide else Plain)(b, width, precision), cell(b, INT, INT(0)), cell(b, INT, INT(0))
     with counting(b, 0, args.run_count) as run:
         run_kind, run_count, stop = (_word(b, args.runs, b.add(b.mul(run, INT(3)), INT(k))) for k in range(3))
         for kind, count in _cases(b, run_kind, run_count, 0 if wide else _SHORT):
@@ -76,7 +76,7 @@ class _Instruction:
         return self.ir.load(self.ir.gep(self.args.c, [self._of(term, member)]))
 
     def position(self, term: Any) -> Value:
-        return self.v.literal(self.ir.sitofp(self.ir.sub(term, self.first), DOUBLE))
+        return self.v.literal(self.ir.sitofp(self.ir.sub(term, self.first), self.v.precision.type))
 
     def read(self) -> Value:
         start = self.ir.mul(self.ir.fptosi(self.c(self.first), INT), self.args.input_stride)

@@ -7,37 +7,37 @@ from llvmlite import ir
 
 from einpgm.backends.numba.schedule import LINEAR, PAIRED, QUOTIENT, TOTAL
 from einpgm.circuit import nodes
-from einpgm.circuit.instructions import Value
+from einpgm.circuit.instructions import FLOAT64, Precision, Value
 from einpgm.compiler.writing import DOUBLE, INT, INT32
 
 SUMS = nodes.SUM, LINEAR, nodes.SUM + PAIRED, LINEAR + PAIRED
 KINDS = *range(TOTAL + 1), *SUMS[2:], nodes.MAX + PAIRED
 
-_WORDS, _FLOATS = INT32.as_pointer(), DOUBLE.as_pointer()
-
 
 class Arguments(NamedTuple):
     """Of the function that takes a block of rows through a tape. A matrix comes with its stride and first column."""
 
-    run_count: Any = INT
-    runs: Any = _WORDS
-    targets: Any = _WORDS
-    a: Any = _WORDS
-    b: Any = _WORDS
-    c: Any = _FLOATS
-    slots: Any = _FLOATS
-    sums: Any = _FLOATS
-    inputs: Any = _FLOATS
-    input_stride: Any = INT
-    source: Any = INT
-    out: Any = _FLOATS
-    out_stride: Any = INT
-    place: Any = INT
-    logs: Any = INT  # whether an output that is too small for a float is written as its log
+    run_count: Any
+    runs: Any
+    targets: Any
+    a: Any
+    b: Any
+    c: Any
+    slots: Any
+    sums: Any
+    inputs: Any  # in float64, whatever the precision
+    input_stride: Any
+    source: Any
+    out: Any
+    out_stride: Any
+    place: Any
+    logs: Any  # whether an output that is too small for a float is written as its log
 
 
-def block_function() -> tuple[ir.IRBuilder, Arguments]:
-    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), Arguments()), "block")
+def block_function(precision: Precision = FLOAT64) -> tuple[ir.IRBuilder, Arguments]:
+    words, floats = INT32.as_pointer(), precision.type.as_pointer()
+    kinds = [INT, *[words] * 4, *[floats] * 3, DOUBLE.as_pointer(), INT, INT, floats, INT, INT, INT]
+    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), kinds), "block")
     return ir.IRBuilder(function.append_basic_block()), Arguments(*function.args)
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from einpgm.backends.base import ALIGNED_ROWS, LANES, Tables, Worker, aligned
+from einpgm.backends.base import ALIGNED_ROWS, FLOAT64, LANES, Tables, Worker, aligned
 from einpgm.backends.numba import TAPE, Effort, kernel, tape_footprint
 from einpgm.backends.numba.interpreter import interpreter
 from einpgm.backends.numba.schedule import Tape, tape_of
@@ -50,7 +50,7 @@ class TapeExecutable:
     With `wide_vectors`, a small tape takes twice the lanes, and may be unrolled, which only pays with their registers.
     """
 
-    engine = TAPE
+    engine, dtype = TAPE, FLOAT64
 
     def __init__(
         self, program: Program, circuit: Circuit, summed: np.ndarray | None, unroll: bool, wide_vectors: bool

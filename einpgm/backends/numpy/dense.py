@@ -52,7 +52,7 @@ def _kept(program: Program) -> set[int]:
 
 
 class Dense:
-    engine = DENSE
+    engine, dtype = DENSE, np.dtype(np.float64)
 
     def __init__(self, program: Program, tables: Tables) -> None:
         DENSE.check(program)

@@ -21,7 +21,7 @@ class Narrow:
     Unless it is `forced`, it leaves to `other` each row that would be faster there.
     """
 
-    engine = NARROW
+    engine, dtype = NARROW, base.FLOAT64
 
     def __init__(self, program: Program, tables: Tables, other: Executable, footprint: Footprint, forced: bool) -> None:
         NARROW.check(program)
