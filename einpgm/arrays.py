@@ -97,3 +97,14 @@ def with_usual_promotion[F: Callable[..., Any]](function: F) -> F:
             return function(*args, **keywords)
 
     return cast(F, wrapped)
+
+
+def fits(x: np.ndarray, dtype: Any) -> bool:
+    """Whether that type holds all of these weights as normal numbers."""
+    info = np.finfo(dtype)
+    return bool(x.max(initial=0) <= info.max and x.min(initial=1, where=x > 0) >= info.tiny)
+
+
+def largest_derivative(itemsize: int) -> float:
+    """A derivative at a zero can have any size. It must stay finite, since it may yet be multiplied by that zero."""
+    return float(np.finfo(f"f{itemsize}").max) / 16

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from einpgm import costs
-from einpgm.arrays import Array
+from einpgm.arrays import Array, largest_derivative
 from einpgm.backends.layout import chosen, layout_of
 from einpgm.backends.numpy import dense
 from einpgm.program import Op, Program, Step
@@ -30,7 +30,7 @@ def repays(function: Function, rows: int, device: Any) -> bool:
 
 def evaluate(function: Function, bound: Array, arguments: Sequence[Array]) -> tuple[list[Array], Array]:
     """The results, and which rows they leave out, since those may have underflowed. Each array has a line for a row."""
-    program, dtype, top = function.program, bound.dtype, torch.finfo(bound.dtype).max / 16
+    program, dtype, top = function.program, bound.dtype, largest_derivative(bound.dtype.itemsize)
     tables, size, parts = _tables(function, bound.device), _chunk(program), []
     for start in range(0, len(bound), size):
         rows = slice(start, start + size)

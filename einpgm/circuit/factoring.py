@@ -60,7 +60,7 @@ def _count(old: Any, free: np.ndarray, tally: np.ndarray) -> None:
                 cell = _cell(key, x, tally)
                 mark, count = divmod(np.int64(tally[cell]), 256)
                 if key and (mark == key >> 32 or count < 2):
-                    tally[cell] = key >> 32 << 8 | (min(count + 1, 255) if mark == key >> 32 else 1)
+                    tally[cell] = key >> 32 << 8 | (count + (count < 255) if mark == key >> 32 else 1)
 
 
 @inlined

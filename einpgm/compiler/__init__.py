@@ -46,7 +46,7 @@ def compiled(function: Callable[..., Any], extension: str | None = None) -> Call
     return call
 
 
-def _kind_of(x: Any) -> Hashable:
+def _kind_of(x: Any) -> Any:
     """All that the code for an argument depends on."""
     if isinstance(x, np.ndarray):
         return x.dtype, x.ndim, x.flags.c_contiguous

@@ -54,6 +54,11 @@ class Loop:
         by_row = [k for k, kind in enumerate(self.arguments) if kind is Kind.ROW and self.is_sweep]
         return [k for k in by_row if inputs[spans[k].start].role is Role.LOG_WEIGHTS]
 
+    def argument_shapes(self, rows: int, sequences: int, arguments: Sequence[Array]) -> list[tuple[int, int]]:
+        """Once any single row that stands for all is repeated."""
+        lines = {Kind.ROW: rows, Kind.SEQUENCE: sequences, Kind.CARRIED: sequences}
+        return [(lines.get(kind, x.shape[0]), x.shape[1]) for kind, x in zip(self.arguments, arguments)]
+
     def shapes(self, rows: int, sequences: int) -> list[tuple[int, int]]:
         """Of the results."""
         counts = {Kind.ROW: rows, Kind.SHARED: 1}
@@ -126,10 +131,11 @@ def _split(builder: Builder, steps: Sequence[int]) -> list[int]:
     return weights + logs
 
 
-def without_logs(function: Function, guard: float) -> Function:
-    """For messages whose log weights are all zero. Its own are too, and it also gives their weights times `guard`.
+def without_logs(function: Function, tiny: float) -> Function:
+    """For messages whose log weights are all zero. Its own are too.
 
-    The derivatives of `_split` hold for any way of splitting a number, so they need not know which was used.
+    Its guards are numbers that fall below `tiny` where a weight should have been a log. The derivatives of `_split`
+    hold for any way of splitting a number, so they need not know which was used.
     """
     program, steps = function.program, function.program.steps
     builder, outputs, guards = Builder(program.sizes, (), program.inputs), [], []
@@ -143,7 +149,7 @@ def without_logs(function: Function, guard: float) -> Function:
     for k, i in enumerate(outputs):
         if steps[i].op is Op.LOG and steps[steps[i].args[0]].op is Op.ADD:
             new[k] = builder.add(Op.FILL, (), steps[i].axes, 0)
-    small = builder.add(Op.FILL, (), (), guard)  # type: ignore[arg-type]
+    small = builder.add(Op.FILL, (), (), tiny / LEAST_WEIGHT)  # type: ignore[arg-type]
     new[len(outputs) :] = [builder.contract([i, small]) for i in new[len(outputs) :]]
     return replace(function, program=builder.finish(new))
 

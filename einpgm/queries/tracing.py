@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from einpgm import loading
-from einpgm.arrays import Array, is_foreign
+from einpgm.arrays import Array, fits, is_foreign
 from einpgm.backends.base import Settings
 from einpgm.backends.numpy import dense
 from einpgm.errors import QueryError
@@ -22,7 +22,7 @@ from einpgm.program import Role
 from einpgm.queries.answer import Answer
 from einpgm.runtime.binding import code_places
 from einpgm.runtime.choosing import Use
-from einpgm.runtime.constants import constants_of, fits
+from einpgm.runtime.constants import constants_of
 from einpgm.runtime.limits import check_fits
 from einpgm.runtime.plans import plan_of
 from einpgm.runtime.request import Request

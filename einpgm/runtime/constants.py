@@ -3,9 +3,7 @@
 import hashlib
 from typing import Any
 
-import numpy as np
-
-from einpgm.arrays import is_foreign, is_staging
+from einpgm.arrays import fits, is_foreign, is_staging
 from einpgm.cache import Cache
 from einpgm.model import Network
 from einpgm.runtime.traced import Constants
@@ -13,11 +11,6 @@ from einpgm.runtime.traced import Constants
 _VERSIONS = 3  # of a model's NumPy tables that are compiled in, before those that change become arguments
 
 _versions: Cache[dict[tuple[bytes | None, ...], Constants]] = Cache(64)
-
-
-def fits(x: np.ndarray, dtype: Any) -> bool:
-    info = np.finfo(dtype)
-    return bool(x.max(initial=0) <= info.max and x.min(initial=1, where=x > 0) >= info.tiny)
 
 
 def constants_of(model: Network, dtype: Any) -> Constants:

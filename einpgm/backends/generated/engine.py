@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from einpgm import costs
+from einpgm.arrays import fits
 from einpgm.backends.generated.rewriting import rewritten
 from einpgm.backends.generated.statements import Area, Listing
 from einpgm.backends.generated.sweep import Sweep
@@ -44,11 +45,7 @@ class Generated:
             return None
         if sum(program.work) > _FEW_TERMS and density(tables, program) < 0.02:
             return None
-        try:
-            with np.errstate(under="raise", over="raise"):
-                for i in program.tables:
-                    tables[i].astype(dtype)
-        except FloatingPointError:
+        if not all(fits(tables[i], dtype) for i in program.tables):
             return None
         listing = _listing(loop, dtype)
         nests = {assignment.statement for assignment in listing.once + listing.each}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
+from einpgm.arrays import largest_derivative
 from einpgm.backends.generated.nests import function_in, whole_vector
 from einpgm.circuit.instructions import FLOAT32, FLOAT64, Plain, Precision
 from einpgm.compiler.writing import DOUBLE, INT, cell, converted, counting, vector_at
@@ -84,7 +85,7 @@ class Move(NamedTuple):
         """In the array's type. A number too small for that is zero, without raising a flag."""
         v, limits = Plain(b, x.type.count, self.inside), np.finfo(f"f{self.outside.bits // 8}")
         if is_clipped:
-            top = float(limits.max) / 16
+            top = largest_derivative(self.outside.bits // 8)
             x = v.if_above(v.constant(-top), x, v.constant(-top), v.if_above(x, v.constant(top), v.constant(top), x))
         if self.inside.type == DOUBLE != self.outside.type:
             x = v.if_above(v.constant(float(limits.tiny)), v.call("fabs", x), v.constant(0.0), x)

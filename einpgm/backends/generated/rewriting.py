@@ -1,12 +1,11 @@
 """A loop's program in the form that is quickest as dense code."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from einpgm.program import Axes, Builder, Op, Program, Role
-from einpgm.program.loops import LEAST_WEIGHT, Loop, weighted, without_logs
+from einpgm.program.loops import Loop, weighted, without_logs
 
 
 def rewritten(loop: Loop, dtype: np.dtype) -> Program:
@@ -15,8 +14,7 @@ def rewritten(loop: Loop, dtype: np.dtype) -> Program:
     Its outputs are the results, and then numbers that underflow in `dtype` if plain floats will not do.
     """
     function, tiny = weighted(loop.function), float(np.finfo(dtype).tiny)
-    results = replace(function.program, outputs=function.program.outputs[: function.result_spans[-1].stop])
-    program = without_logs(replace(function, program=results), tiny / LEAST_WEIGHT).program
+    program = without_logs(function, tiny).program
     builder, leaves, guards = _Simplifier(program.sizes, (), program.inputs), {}, []
 
     def read(j: int) -> int:

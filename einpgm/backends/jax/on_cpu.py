@@ -15,7 +15,7 @@ from einpgm.backends.loops.runner import runner_of, threads_for
 from einpgm.backends.numpy import dense
 from einpgm.errors import TooLargeError
 from einpgm.program.function import Function
-from einpgm.program.loops import Kind, Loop, once
+from einpgm.program.loops import Loop, once
 
 
 def sweep(ctx: Any, loop: Loop, *operands: Any) -> Any:
@@ -28,9 +28,9 @@ def _lowered(ctx: Any, loop: Loop, operands: Sequence[Any], rows: int) -> Any:
     code = None
     if generated := runner.generated(rows, dtype) if sequences else None:
         code = generated.sweep(dtype, lanes_for(sequences, dtype))
-        lines = {Kind.ROW: rows, Kind.SEQUENCE: sequences, Kind.CARRIED: sequences}
-        given = zip(ctx.avals_in[2:], loop.arguments)
-        is_dense = all(x.dtype == dtype and x.shape[0] == lines.get(kind, x.shape[0]) for x, kind in given)
+        given = ctx.avals_in[2:]
+        is_dense = all(x.dtype == dtype for x in given)
+        is_dense &= [x.shape for x in given] == loop.argument_shapes(rows, sequences, given)
         code = code if is_dense and threads_for(generated, rows, sequences) == 1 else None  # Python sees to the rest
 
     def engine(given: list[np.ndarray], results: list[np.ndarray]) -> None:

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from einpgm import costs
+from einpgm.arrays import largest_derivative
 from einpgm.backends.base import LANES, aligned
 from einpgm.backends.loops import kernel
 from einpgm.backends.loops.parts import Part
@@ -68,8 +69,7 @@ class TapeRunner:
             given, made = _lines(version.given, arguments), _lines(version.made, results)
             return kernel.Course(given, made, self.links, starts, lengths, loop.stride, loop.in_reverse)
 
-        # A derivative at a zero can have any size. It must stay finite, since it may yet be multiplied by that zero.
-        top = dtype.type(np.finfo(dtype).max / 16 if loop.function.is_linear else np.inf)
+        top = dtype.type(largest_derivative(dtype.itemsize) if loop.function.is_linear else np.inf)
         totals = self._run(top, partial(self._attempts, arguments), course, lengths, longest)
         for kind, x, (start, stop) in zip(loop.results, results, self.outputs):
             if kind is Kind.SHARED:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from einpgm import costs, loading
+from einpgm.arrays import largest_derivative
 from einpgm.backends.generated.engine import Generated, lanes_for
 from einpgm.backends.generated.sweep import Sweep
 from einpgm.program.loops import Kind, Loop
@@ -44,27 +45,22 @@ class Runner:
         failed: bool = False,
     ) -> None:
         """Fills the results, which come as zeros in C order, unless generated code has `failed` on them."""
-        generated = self.generated(rows, results[0].dtype) if len(starts) else None
-        for precision in generated.precisions[failed:] if generated else ():
-            assert generated
-            for x in results if failed or precision != results[0].dtype else ():
-                x.fill(0)
-            lanes = lanes_for(len(starts), precision)
-            threads = threads_for(generated, rows, len(starts))
-            size = lanes * -int(-len(starts) // (lanes * max(threads, rows * generated.row_seconds / _PART_SECONDS)))
-            course = [np.ascontiguousarray(x, np.int32) for x in (starts, lengths)]
-            given = [
-                *course,
-                *map(partial(self._dense, rows, len(starts), results[0].dtype), self.loop.arguments, arguments),
-            ]
-            if self._swept(generated.sweep(precision, lanes), given, results, threads, size):
-                return
+        dtype, sequences = results[0].dtype, len(starts)
+        generated = self.generated(rows, dtype) if sequences else None
+        if generated and (precisions := generated.precisions[failed:]):
+            shapes = self.loop.argument_shapes(rows, sequences, arguments)
+            given = [np.ascontiguousarray(x, np.int32) for x in (starts, lengths)]
+            given += [_dense(x, shape, dtype) for x, shape in zip(arguments, shapes)]
+            threads = threads_for(generated, rows, sequences)
+            parts = max(threads, rows * generated.row_seconds / _PART_SECONDS)
+            for precision in precisions:
+                for x in results if failed or precision != dtype else ():
+                    x.fill(0)
+                lanes = lanes_for(sequences, precision)
+                size = lanes * -int(-sequences // (lanes * parts))
+                if self._swept(generated.sweep(precision, lanes), given, results, threads, size):
+                    return
         self.on_tape(starts, lengths, arguments, results)
-
-    @staticmethod
-    def _dense(rows: int, sequences: int, dtype: np.dtype, kind: Kind, x: np.ndarray) -> np.ndarray:
-        count = rows if kind is Kind.ROW else sequences if kind < Kind.SHARED else len(x)
-        return np.ascontiguousarray(x if len(x) == count else np.broadcast_to(x, (count, x.shape[1])), dtype)
 
     def _swept(
         self, sweep: Sweep, given: list[np.ndarray], results: Sequence[np.ndarray], threads: int, size: int
@@ -91,10 +87,14 @@ class Runner:
             shares: Any = in_threads(share, threads)
             if any(totals is None for totals in shares):
                 return False
-            top = np.finfo(results[0].dtype).max / 16
+            top = largest_derivative(results[0].itemsize)
             for j, totals in zip(shared, zip(*shares)):
                 results[j][:] = np.clip(sum(totals), -top, top)
         return True
+
+
+def _dense(x: np.ndarray, shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+    return np.ascontiguousarray(x if x.shape == shape else np.broadcast_to(x, shape), dtype)
 
 
 def threads_for(generated: Generated, rows: int, sequences: int) -> int:

@@ -13,7 +13,9 @@ from einpgm.circuit.nodes import circuit_of
 from einpgm.errors import TooLargeError
 from einpgm.program import Builder, Op, Program, Role
 from einpgm.program.function import Function
-from einpgm.program.loops import LEAST_WEIGHT, Kind, Loop, weighted, without_logs
+from einpgm.program.loops import Kind, Loop, weighted, without_logs
+
+_TINY = float(np.finfo(float).tiny)
 
 
 class Version(NamedTuple):
@@ -29,9 +31,8 @@ def is_shared_log(program: Program) -> list[bool]:
 def version_of(loop: Loop, raised: bool, logs: bool) -> Version:
     """If `raised`, the shared logs come with their exponential taken. Without `logs`, the messages must have none."""
     function = weighted(loop.function)
-    program, count = function.program, function.result_spans[-1].stop
-    function = replace(function, program=replace(program, outputs=program.outputs[:count]))
-    program = (function if logs else without_logs(function, np.finfo(float).tiny / LEAST_WEIGHT)).program
+    results = function.program.outputs[: function.result_spans[-1].stop]
+    program = replace(function.program, outputs=results) if logs else without_logs(function, _TINY).program
     program = _raised(program) if raised else program
     circuit = circuit_of(program, function.tables, machine.available_memory() // 2, lookups=False)
     if circuit is None:

@@ -4,6 +4,7 @@ from typing import Self
 
 import numpy as np
 
+from einpgm.arrays import fits
 from einpgm.backends.base import Worker, aligned
 from einpgm.backends.numba import TAPE, kernel
 from einpgm.backends.numba.interpreter import interpreter
@@ -18,11 +19,11 @@ _WHOLE = 1 << 24  # the positions that a float32 holds exactly
 class Single:
     engine, dtype = TAPE, np.dtype(np.float32)
 
-    def __init__(self, double: TapeExecutable, coefficients: np.ndarray) -> None:
+    def __init__(self, double: TapeExecutable) -> None:
         self.double, self.program, self.lanes = double, double.program, 2 * double.lanes
-        self.tape, own = double.tape._replace(c=coefficients), double.footprint
+        self.tape, own = double.tape._replace(c=double.tape.c.astype(self.dtype)), double.footprint
         self.footprint = own._replace(
-            shared_bytes=own.shared_bytes + coefficients.nbytes,
+            shared_bytes=own.shared_bytes + self.tape.c.nbytes,
             thread_bytes=2 * own.thread_bytes,
             row_bytes=2 * own.row_bytes + 32 * self.program.output_starts[-1],
         )
@@ -31,13 +32,8 @@ class Single:
     def of(cls, double: TapeExecutable) -> Self | None:
         """None if its own numbers do not fit."""
         runs, inputs = double.tape.runs, double.program.signature.entries
-        if not alarms() or runs[runs[:, 0] == LOOKUP, 1].max(initial=inputs) > _WHOLE:
-            return None
-        try:
-            with np.errstate(under="raise", over="raise"):
-                return cls(double, double.tape.c.astype(cls.dtype))
-        except FloatingPointError:
-            return None
+        are_positions_exact = runs[runs[:, 0] == LOOKUP, 1].max(initial=inputs) <= _WHOLE
+        return cls(double) if alarms() and are_positions_exact and fits(double.tape.c, cls.dtype) else None
 
     def load(self) -> None:
         self.double.load()
