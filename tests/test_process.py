@@ -36,11 +36,17 @@ def run(code, **environment):
     return done.stdout.split()
 
 
+def cache_for(moment, empty):
+    """Numba is imported only where there is no machine code yet."""
+    return {"NUMBA_CACHE_DIR": str(empty)} if moment.startswith("numba") else {}
+
+
 @posix
-def test_ctrl_c_while_numba_is_imported():
-    code = """
+@pytest.mark.parametrize("moment", ["llvmlite.binding.ffi", "numba.core.types"])
+def test_ctrl_c_while_a_compiler_is_imported(moment, tmp_path):
+    code = f"""
 def interrupt():
-    once(lambda: "numba.core.types" in sys.modules)
+    once(lambda: "{moment}" in sys.modules)
     os.kill(os.getpid(), signal.SIGINT)
 threading.Thread(target=interrupt).start()
 try:
@@ -49,7 +55,7 @@ except KeyboardInterrupt:
     print("stopped")
 check()
 """
-    assert run(code) == ["stopped", "right"]
+    assert run(code, **cache_for(moment, tmp_path)) == ["stopped", "right"]
 
 
 @posix
@@ -73,8 +79,8 @@ def test_a_batch_in_a_thread_after_the_main_one_has_returned():
 
 
 @posix
-@pytest.mark.parametrize("moment", ["numba.core.types", "einpgm.backends.numba.tape", "einpgm.circuit.simplify"])
-def test_a_fork_while_another_thread_builds(moment):
+@pytest.mark.parametrize("moment", ["numba.core.types", "llvmlite.binding.ffi", "einpgm.circuit.simplify"])
+def test_a_fork_while_another_thread_builds(moment, tmp_path):
     code = f"""
 threading.Thread(target=check).start()
 once(lambda: "{moment}" in sys.modules)
@@ -84,7 +90,23 @@ if not (child := os.fork()):
     os._exit(0)
 assert os.waitpid(child, 0)[1] == 0
 """
-    assert run(code) == ["right", "right"]
+    assert run(code, **cache_for(moment, tmp_path)) == ["right", "right"]
+
+
+def test_kept_code_runs_without_numba():
+    code = """
+check()
+ep.compile(ep.marginals, net, dtype="float32", backend="numba")
+ep.marginals(net, {"BP": "LOW"}, backend="narrow")
+ep.approximate.marginals(net, {"BP": "LOW"}, method="gibbs", samples=100, seed=0)
+z = ep.CPT("z", [0, 1], [0.5, 0.5])
+dbn = ep.DynamicNetwork([z], [ep.CPT("z", [0, 1], [[0.9, 0.1], [0.2, 0.8]], [ep.previous("z")])])
+print(round(ep.marginals(dbn, lengths=[200], backend="numba")["z"].values[-1, 0], 3))
+walk = ep.state_space([[1]], [[1]], [[1]], [[1]], [0], [[1]])
+print(round(ep.marginals(walk, {"y0": [2.0] * 99}, backend="numba")["x0"].mean[-1], 3), "numba" in sys.modules)
+"""
+    assert run(code)[:3] == ["right", "0.667", "2.0"]
+    assert run(code) == ["right", "0.667", "2.0", "False"]
 
 
 def test_without_numbas_compiler():

@@ -37,13 +37,17 @@ class Rows:
     has_only_cells: bool = True  # no title, and no place for comments
     _encoding: str = "utf-8"
 
-    def only(self, names: Collection[str]) -> Rows:
-        """With just these columns."""
+    def only(self, names: Collection[str], labels: Collection[str] = ()) -> Rows:
+        """With just these columns. A Parquet file's text in `labels` stays dictionary-encoded, which spares hashing."""
         places = [k for k, name in enumerate(self.schema.names) if name in names]
-        schema = pa.schema(list(map(self.schema.field, places)))
-        if extension(self.path) in PARQUET:
-            return replace(self, schema=schema, _batches=partial(_parquet_batches, self.path, schema.names))
-        return replace(self, schema=schema, _batches=lambda size: (x.select(places) for x in self._batches(size)))
+        fields = list(map(self.schema.field, places))
+        if extension(self.path) not in PARQUET:
+            schema = pa.schema(fields, self.schema.metadata)
+            return replace(self, schema=schema, _batches=lambda size: (x.select(places) for x in self._batches(size)))
+        coded = [x.name for x in fields if x.name in labels and x.type in (pa.string(), pa.large_string())]
+        with _reading(self.path, self._encoding), pq.ParquetFile(pa.OSFile(self.path), read_dictionary=coded) as file:
+            schema = pa.schema(list(map(file.schema_arrow.field, places)), self.schema.metadata)
+        return replace(self, schema=schema, _batches=partial(_parquet_batches, self.path, schema.names, coded))
 
     def tables(self, size: int) -> Iterator[pa.Table]:
         held, started = pa.Table.from_batches([], self.schema), False
@@ -141,12 +145,12 @@ def _reading(path: str, encoding: str) -> Iterator[None]:
 def _parquet(path: str) -> Rows:
     with pa.OSFile(path) as source:
         file = pq.ParquetFile(source)
-        return Rows(path, file.schema_arrow, file.metadata.num_rows, partial(_parquet_batches, path, None))
+        return Rows(path, file.schema_arrow, file.metadata.num_rows, partial(_parquet_batches, path, None, []))
 
 
-def _parquet_batches(path: str, columns: list[str] | None, size: int) -> Iterator[pa.RecordBatch]:
+def _parquet_batches(path: str, columns: list[str] | None, coded: list[str], size: int) -> Iterator[pa.RecordBatch]:
     # By default Arrow keeps every byte it has read, and loads a whole row group at once.
-    with pq.ParquetFile(pa.OSFile(path), pre_buffer=False, buffer_size=2**16) as file:
+    with pq.ParquetFile(pa.OSFile(path), read_dictionary=coded, pre_buffer=False, buffer_size=2**16) as file:
         for batch in file.iter_batches(size, columns=columns):
             yield batch if columns is None else batch.select(columns)  # "a" also brings a column called "a.b"
 

@@ -83,10 +83,13 @@ class Cases:
                     f"-e sets {structure.variables[v]!r}, but so does the column {column!r} of {args.rows}."
                     " Leave out one of them."
                 )
-        if self.rows and self.kept is not None and matches:  # a near miss is read too, since it may be an error
+        self.declared = self.rows.schema if self.rows else pa.schema([])  # the types that the output keeps
+        if self.rows and matches:  # a near miss is read too, since it may be an error
             free = unmatched(structure, matches.values())
-            needed = {*matches, *self.kept, *args.ignore, *(name for name in self.unused if near_names(name, free))}
-            self.rows = self.rows.only(needed)
+            near = [name for name in self.unused if near_names(name, free)]
+            needed = self.columns if self.kept is None else {*matches, *self.kept, *args.ignore, *near}
+            numeric = {*structure.intervals_of, *structure.gaussians}
+            self.rows = self.rows.only(needed, [name for name, v in matches.items() if v not in numeric])
             self.columns = self.rows.schema.names
 
     def note_what_is_left_out(self) -> None:

@@ -1,26 +1,23 @@
 """The loop that every row-by-row verb shares: read a batch, answer it, write it, and report at the end."""
 
-import os
 import sys
 import warnings
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
-from einpgm import loading
-from einpgm.case_files import Rows
 from einpgm.cli.cases import Cases
 from einpgm.cli.inputs import note
 from einpgm.cli.writing import open_output
 from einpgm.errors import FormatError, ImpossibleEvidenceWarning, listing
 
 _ROWS_NAMED = 10
-_MANY_ROWS = 500_000
 
 
 @dataclass(frozen=True)
@@ -43,14 +40,7 @@ def score(cases: Cases, answer: Callable[..., Iterable[Part]], size: int, output
             for part in answer(cases.findings, **cases.engine):
                 yield pa.Table.from_arrays(list(part.columns.values()), list(part.columns))
             return
-        is_large = cases.engine["backend"] == "auto" and _rough_count(cases.rows) >= _MANY_ROWS
-
-        def answered(evidence: object) -> Iterable[Part]:
-            if is_large and loading.numba_works():  # one batch alone would not seem to repay loading it
-                loading.load("einpgm.backends.numba.tape")
-            return answer(evidence, **cases.engine)
-
-        with closing(cases.each(answered, size, not on_screen)) as parts:
+        with closing(cases.each(partial(answer, **cases.engine), size, not on_screen)) as parts:
             for start, cells, part in parts:
                 impossible += len(part.impossible)
                 named.extend(start + int(row) + 1 for row in islice(part.impossible, _ROWS_NAMED - len(named)))
@@ -59,7 +49,7 @@ def score(cases: Cases, answer: Callable[..., Iterable[Part]], size: int, output
                 yield _joined(cells, part, cases.rows.path)
 
     with (
-        open_output(output, cases.spreadsheet) as write,
+        open_output(output, cases.spreadsheet, cases.declared) as write,
         ThreadPoolExecutor(1) as writer,
         closing(tables()) as stream,
         warnings.catch_warnings(),
@@ -78,10 +68,6 @@ def score(cases: Cases, answer: Callable[..., Iterable[Part]], size: int, output
         rows = ", ".join(map(str, named)) + (", ..." if impossible > len(named) else "")
         count = "1 row is impossible (row" if impossible == 1 else f"{impossible:,} rows are impossible (rows"
         note(f"{count} {rows}): the evidence has probability zero, so the answers are left empty")
-
-
-def _rough_count(rows: Rows) -> int:
-    return os.path.getsize(rows.path) // (6 * len(rows.schema)) if rows.count is None else rows.count
 
 
 def _joined(cells: pa.Table, part: Part, path: str) -> pa.Table:

@@ -1,5 +1,6 @@
 """Streams of Arrow tables into CSV, Parquet and Arrow files, which appear whole or not at all."""
 
+import base64
 import codecs
 import csv
 import io
@@ -23,12 +24,15 @@ _DELIMITERS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 
 
 @contextmanager
-def open_output(path: str | None, spreadsheet: bool = False) -> Iterator[Write]:
-    """A function that appends a table to `path`, or to standard output. The first one sets the columns."""
+def open_output(path: str | None, spreadsheet: bool = False, declared: pa.Schema | None = None) -> Iterator[Write]:
+    """A function that appends a table to `path`, or to standard output. The first one sets the columns.
+
+    A column that comes dictionary-encoded keeps the type that it has in `declared`.
+    """
     kind = extension(path or "")
     if kind not in _DELIMITERS and (kind not in PARQUET + ARROW or compression(path or "")):
         raise FormatError(f"{path}: unknown table format. OUT must end in .csv, .tsv, .csv.gz, .parquet or .arrow.")
-    writing = partial(_typed, start=_parquet if kind in PARQUET else _arrow)
+    writing = partial(_typed, start=partial(_parquet if kind in PARQUET else _arrow, declared=declared))
     writing = partial(_csv, delimiter=_DELIMITERS[kind]) if kind in _DELIMITERS else writing
     with open_bytes(path) as file, writing(file) as write:
         if spreadsheet:
@@ -89,14 +93,24 @@ def _typed(file: BinaryIO, start: Callable[[BinaryIO, pa.Schema], Any]) -> Itera
             writer.close()
 
 
-def _parquet(file: BinaryIO, schema: pa.Schema) -> Any:
+def _as_declared(schema: pa.Schema, declared: pa.Schema | None) -> pa.Schema:
+    stated = {x.name: x for x in declared or ()}
+    return pa.schema([stated.get(x.name, x) if pa.types.is_dictionary(x.type) else x for x in schema], schema.metadata)
+
+
+def _parquet(file: BinaryIO, schema: pa.Schema, declared: pa.Schema | None) -> Any:
     # Trying a dictionary on probabilities is five times slower, and makes the file larger.
     labels = [field.name for field in schema if not pa.types.is_floating(field.type)]
-    return pq.ParquetWriter(file, schema, use_dictionary=labels, write_statistics=labels)
+    writer = pq.ParquetWriter(file, schema, use_dictionary=labels, write_statistics=labels, store_schema=False)
+    # Parquet's columns are the same either way. Readers take their Arrow types from this entry.
+    types = base64.b64encode(_as_declared(schema, declared).serialize())
+    writer.add_key_value_metadata({**(schema.metadata or {}), b"ARROW:schema": types})
+    return writer
 
 
-def _arrow(file: BinaryIO, schema: pa.Schema) -> Any:
+def _arrow(file: BinaryIO, schema: pa.Schema, declared: pa.Schema | None) -> Any:
     """Such a file has one dictionary for each column, and the batches may not share theirs."""
+    schema = _as_declared(schema, declared)
     plain = [x.with_type(x.type.value_type) if pa.types.is_dictionary(x.type) else x for x in schema]
     writer = pa.ipc.new_file(file, schema := pa.schema(plain, schema.metadata))
     return SimpleNamespace(schema=schema, write_table=writer.write_table, close=writer.close)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from einpgm import machine
+from einpgm import loading, machine
 from einpgm.backends.base import LANES
 from einpgm.errors import EvidenceError, QueryError, TooLargeError, listing
 from einpgm.evidence import encode
@@ -187,6 +187,7 @@ class Compiled[T]:
 
 def _load_readers(model: Model) -> None:
     """Reading the first frame of each kind imports what it needs."""
+    loading.load("numpy.ma")
     cells = {name: [str(states[0]) if states else "0"] * 2 for name, states in list(model.states.items())[:1]}
     for library, maker in ("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "table"):
         if make := getattr(sys.modules.get(library), maker, None):
