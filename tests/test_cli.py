@@ -150,6 +150,19 @@ def test_header_only(run, rows):
     assert pq.read_table("out.parquet").shape == (0, 5)
 
 
+@pytest.mark.parametrize("text", [pa.string(), pa.large_string(), pa.dictionary(pa.int32(), pa.string())])
+def test_a_parquet_files_labels_come_out_as_they_went_in(run, text):
+    table = pa.table({"I": pa.array(["i1", None, "i0", "", "i1"]).cast(text), "id": list("abcde")}, metadata={"a": "b"})
+    pq.write_table(table, "in.parquet", row_group_size=3)
+    for kind in "parquet", "arrow", "csv":
+        run(f"marginals student in.parquet -t L -o out.{kind}")
+        out = ep.read_table(f"out.{kind}")
+        assert out["I"].to_pylist() == ["i1", "" if kind == "csv" else None, "i0", "", "i1"]
+        assert float(out["P(L=l1)"][1].as_py()) == pytest.approx(L1[2])
+    assert pq.read_schema("out.parquet").field("I").type == text
+    assert pq.read_schema("out.parquet").metadata == {b"a": b"b"}
+
+
 def test_parquet_keeps_its_columns_and_types(run):
     table = pa.table(
         {

@@ -190,3 +190,15 @@ def test_selecting_codes():
 def test_many_states():
     net = lone([f"s{i}" for i in range(40_000)])
     assert ep.encode(net, {"x": ["s39999", None]}).array.tolist() == [[39_999], [-1]]
+
+
+def test_long_columns_are_reported_in_their_order(monkeypatch):
+    monkeypatch.setenv("EINPGM_THREADS", "3")
+    asia, cells = ep.example("asia"), np.resize(["yes", "no"], 70_000).astype(object)
+    table = {name: cells.copy() for name in ("xray", "dysp", "smoke")}
+    table["xray"][-1], table["smoke"][0] = "late", "early"
+    with pytest.raises(ep.EvidenceError, match="late"):
+        ep.log_evidence(asia, table)
+    result = ep.query(asia, "lung", table, unknown="missing")
+    assert list(result.unknown.items()) == [("xray", {"late": 1}), ("smoke", {"early": 1})]
+    np.testing.assert_allclose(result.values[0], ep.query(asia, "lung", {"xray": "yes", "dysp": "yes"}).values)

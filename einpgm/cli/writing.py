@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from importlib import import_module
+from threading import Thread
 from types import SimpleNamespace
 from typing import Any, BinaryIO
 
@@ -18,6 +20,7 @@ lazy import pyarrow.parquet as pq
 from einpgm.atomic import replacing
 from einpgm.case_files import ARROW, PARQUET, compression, extension
 from einpgm.errors import FormatError
+from einpgm.loading import started
 
 Write = Callable[[pa.Table], None]
 _DELIMITERS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
@@ -119,23 +122,42 @@ def _arrow(file: BinaryIO, schema: pa.Schema, declared: pa.Schema | None) -> Any
 @contextmanager
 def _csv(file: BinaryIO, delimiter: str) -> Iterator[Write]:
     """Polars prints numbers several times as fast as Arrow, and that costs more than inferring them."""
-    started = False
+    has_header = False
 
     def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return column if column.type in (pa.float64(), pa.string()) else column.cast(pa.string())
 
     def write(table: pa.Table) -> None:
-        nonlocal started
-        if not started:
+        nonlocal has_header
+        if not has_header:
             for field in table.schema:
                 if pa.types.is_nested(field.type):
                     raise FormatError(f"CSV cannot hold column {field.name!r}, a {field.type}. Write to .parquet.")
             csv.writer(header := io.StringIO(), delimiter=delimiter).writerow(table.column_names)
             file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
-            started = True
+            has_header = True
         frame = pl.DataFrame(pa.table(list(map(as_text, table.columns)), list(map(str, range(table.num_columns)))))
         frame = frame.with_columns(pl.col(pl.String).replace("", None))  # which it would quote
-        frame.write_csv(text := io.BytesIO(), include_header=False, separator=delimiter)
-        file.write(text.getbuffer())
+        with _relay(file) as sink:
+            frame.write_csv(sink, include_header=False, separator=delimiter)
 
+    started(Thread(target=import_module, args=["polars"]))  # while the first rows are read
     yield write
+
+
+@contextmanager
+def _relay(file: BinaryIO) -> Iterator[Any]:
+    """Polars would go past a compressor to its file's descriptor, and keeps only the text of an error."""
+    errors = list[OSError]()
+
+    def write(text: bytes) -> int:
+        try:
+            return file.write(text)
+        except OSError as error:
+            errors.append(error)
+            raise
+
+    try:
+        yield SimpleNamespace(write=write, flush=lambda: None)
+    except OSError as error:
+        raise (errors[0] if errors else error) from None

@@ -14,6 +14,9 @@ from einpgm.labels.cells import MISSING, UNKNOWN, Label, is_null, label_of, lost
 from einpgm.labels.frames import Column, factorise, is_from
 from einpgm.labels.names import are_told_apart, bare, meant_by, names_in
 from einpgm.model import Intervals, Structure
+from einpgm.threads import cores, in_threads
+
+_LONG = 1 << 16  # rows
 
 
 @lru_cache(maxsize=32)
@@ -109,6 +112,27 @@ def near_names(name: Hashable, free: Collection[str]) -> list[str]:
 @lru_cache(maxsize=1 << 14)
 def _letters(name: Hashable) -> str:
     return "".join(filter(str.isalnum, bare(name)))
+
+
+def encode_columns(
+    columns: Sequence[tuple[Any, Column, Sequence[Label]]], missing: object, out: np.ndarray, report: Report | None
+) -> None:
+    """Each has a name, cells and states. Long ones share the cores; errors and reports keep the columns' order."""
+
+    def share(k: int, threads: int) -> Report | EvidenceError | None:
+        own: Report | None = None if report is None else {}
+        try:
+            for i in range(len(columns) * k // threads, len(columns) * (k + 1) // threads):
+                encode_column(*columns[i], missing, out[i], report=own)
+        except EvidenceError as error:
+            return error
+        return own
+
+    for found in in_threads(share, max(1, min(cores(), len(columns))) if out.shape[1] > _LONG else 1):
+        if isinstance(found, EvidenceError):
+            raise found
+        if found and report is not None:
+            report |= found
 
 
 def encode_column(

@@ -13,7 +13,7 @@ from einpgm.evidence.codes import Codes, extremes
 from einpgm.evidence.columns import (
     check_not_lost,
     check_not_misspelt,
-    encode_column,
+    encode_columns,
     heeded,
     is_pandas_null,
     match_columns,
@@ -270,8 +270,8 @@ def _from_columns(
     numbers = {v: read_numbers(name, by_name[name], *cells) for name, v in matches.items() if v in structure.gaussians}
     matches = {name: v for name, v in matches.items() if v not in numbers}
     codes = np.empty((len(matches), rows), structure.code_dtype(matches.values()))
-    for out, (name, v) in zip(codes, matches.items()):
-        encode_column(name, by_name[name], structure.domain(v), cells.missing, out, report=cells.report)
+    columns = [(name, by_name[name], structure.domain(v)) for name, v in matches.items()]
+    encode_columns(columns, cells.missing, codes, cells.report)
     complete = (codes.min(1, initial=0) >= 0).tolist()
     return Evidence(codes.T, list(matches.values()), complete, rows, unused=tuple(others), numbers=numbers)
 

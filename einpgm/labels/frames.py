@@ -220,9 +220,10 @@ def _pandas_factorised(array: Column) -> Factorised:
 def _arrow_factorised(column: Column) -> Factorised:
     import pyarrow as pa
 
-    if not pa.types.is_dictionary(column.type) and (few := _few_texts(column, column.to_pylist)):
+    is_encoded = pa.types.is_dictionary(column.type)
+    if not is_encoded and (few := _few_texts(column, column.to_pylist)):
         return few
-    encoded = column.dictionary_encode()
+    encoded = column if is_encoded else column.dictionary_encode()
     if isinstance(encoded, pa.ChunkedArray):
         if any(chunk.dictionary.null_count for chunk in encoded.chunks):  # Arrow cannot merge such dictionaries
             return _factorised(encoded.to_pylist())
