@@ -19,7 +19,7 @@ def _compiled(text: str, effort: int) -> bytes:
     # A context of its own, since the shared one would keep every constant for ever.
     with _machine() as machine, binding.create_context() as context, binding.parse_assembly(text, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(1))
+        builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2))
         manager = builder.getModulePassManager() if effort > 1 else binding.create_new_module_pass_manager()
         if effort == 1:
             manager.add_sroa_pass()

@@ -152,8 +152,6 @@ class _Writer:
                 if part.kind == Kind.ROW:
                     self._read(self.arguments[part.position], part.position, part.column, part.entries, rows)
             self._run(self.listing.each)
-            # The compiler must take this for a reader of every number, or it would not compute the guards.
-            b.asm(ir.FunctionType(ir.VoidType(), [_BYTES]), "", "r,~{memory}", [self.memory], True)
             for part in parts_written(loop, program):
                 if part.kind == Kind.ROW:
                     source = self._at(Place(Area.ROWS, program.input_starts[-1] + part.entry))
@@ -161,6 +159,8 @@ class _Writer:
             for k, j in loop.carried:
                 size = INT(self.itemsize * self.lanes * (self.inputs[k][1] - self.inputs[k][0]))
                 self._copy(self._at(Place(Area.ROWS, self.inputs[k][0])), self._at(self._target(j)), size)
+            # The compiler must take this for a reader of every number, or it would not compute the guards.
+            b.asm(ir.FunctionType(ir.VoidType(), [_BYTES]), "", "r,~{memory}", [self.memory], True)
         for j in self._results(Kind.CARRIED):
             self._write(self._at(self._target(j)), self.inside, j, owners)
         for j in self._results(Kind.SEQUENCE):
