@@ -18,6 +18,8 @@ lazy from einpgm.queries.mixed.answers import MixedAnswer
 
 
 def register(jax: Any) -> None:
+    # This import adds to the key of jit's cache. Left until a query, it would make the caller's function compile twice.
+    importlib.import_module("jax.extend")
     tree = jax.tree_util
 
     def flattened(model: Model) -> Any:

@@ -165,6 +165,16 @@ for backend in "numpy", "numba":
     assert run(code, EINPGM_THREADS="2") == ["True", "True"]
 
 
+def test_the_first_jitted_function_is_traced_once():
+    pytest.importorskip("jax")
+    code = """
+import jax
+score = jax.jit(lambda array: print("traced") or ep.log_evidence(net, ep.Codes(array, codes.columns)))
+score(codes.array), score(codes.array)
+"""
+    assert run(code) == ["traced"]
+
+
 def test_steps_of_high_rank_do_not_crash_xla():
     pytest.importorskip("jax")
     code = """
