@@ -160,3 +160,15 @@ def test_bad_options(options, message):
 def test_an_option_for_discrete_variables_is_not_dropped(options):
     with pytest.raises(ep.ModelError, match="continuous="):
         ep.fit([("x", "y")], {"x": [1, 2, 1, 2], "y": [1, 2, 2, 1]}, **options)
+
+
+def test_blocks_of_rows_give_the_same_fit(monkeypatch):
+    rng = np.random.default_rng(0)
+    kind, x = ep.CPT("kind", ["a", "b"], [0.4, 0.6]), ep.Gaussian("x", [0, 2], 1, parents=["kind"])
+    net = ep.BayesianNetwork([kind, x, ep.Gaussian("y", 0, 1, {"x": 0.5})])
+    table = {name: np.where(rng.random(200) < 0.3, np.nan, rng.normal(1, 2, 200)) for name in "xy"}
+    options = {"weights": rng.random(200), "max_iterations": 3, "tolerance": 0}
+    whole = ep.fit(net, table, **options)
+    monkeypatch.setattr("einpgm.learning.gaussians._MOST_MOMENTS", 1000)
+    for ours, theirs in zip(ep.fit(net, table, **options)._tables, whole._tables):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-10)

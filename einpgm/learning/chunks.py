@@ -1,8 +1,8 @@
 """A table made ready for EM: encoded once, its complete rows counted, and its repeated rows merged."""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,14 @@ class Chunk:
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def blocks(self, rows: int) -> Iterator[Chunk]:
+        """Of so many rows each, which must stand alone and have no counts."""
+        for start in range(0, len(self), rows):
+            own = slice(start, start + rows)
+            weights = None if self.weights is None else self.weights[own]
+            numbers = {name: x[own] for name, x in self.numbers.items()}
+            yield replace(self, codes=self.codes[own], weights=weights, numbers=numbers)
 
     def expected(self, model: Model) -> tuple[float, list[np.ndarray]]:
         """The log likelihood, and the expected counts of every table."""

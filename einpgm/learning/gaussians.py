@@ -10,11 +10,12 @@ import numpy as np
 from einpgm.errors import OUR_FILES, ModelError, QueryError, listing
 from einpgm.labels.names import names_in
 from einpgm.learning import starts
-from einpgm.learning.chunks import Chunk
+from einpgm.learning.chunks import BY_ROW, Chunk
 from einpgm.learning.em import Expected, Iteration, Problem
 from einpgm.learning.expectations import expectations, families_of
 from einpgm.learning.regressions import Sums, regressed, together
 from einpgm.learning.sources import Source
+from einpgm.model import BayesianNetwork
 
 _KINDS = "intercept", "variance", "weights"
 
@@ -30,6 +31,9 @@ def checked_learn(continuous: Sequence[str], learn: Any) -> dict[str, list[str]]
     if wrong := [kind for kinds in found.values() for kind in kinds if kind not in _KINDS]:
         raise QueryError(f"learn= takes some of {listing(_KINDS)}, or a dict of those by variable; got {wrong[0]!r}.")
     return found
+
+
+_MOST_MOMENTS = 1 << 25  # that are held at once
 
 
 class GaussianProblem(Problem[Any]):
@@ -90,11 +94,11 @@ class GaussianProblem(Problem[Any]):
 
     def expected(self, model: Any) -> Expected:
         def of_chunk(chunk: Chunk) -> Expected | None:
-            if not len(chunk):
-                return None
-            logs, counts = expectations(model, chunk, wanted)
-            return float(logs.sum()), counts
+            is_whole = not isinstance(model, BayesianNetwork) or chunk.options.keys() & BY_ROW
+            found = (expectations(model, x, wanted) for x in ([chunk] if is_whole else chunk.blocks(rows)))
+            return functools.reduce(_added, ((float(logs.sum()), x) for logs, x in found)) if len(chunk) else None
 
+        rows = 1 + _MOST_MOMENTS // (1 + sum(model._tables[i].size * model._tables[i].shape[-1] for i in self.free))
         wanted = set(self.free)  # so that Dask sends no more than that
         return functools.reduce(_added, filter(None, self.chunks.each(of_chunk)))
 

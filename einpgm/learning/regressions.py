@@ -45,7 +45,8 @@ def sums_of(table: np.ndarray, weights: np.ndarray, values: np.ndarray, spread: 
     `values` has the shape (rows or 1, parents and then the node, cases). `spread` is their summed covariance.
     """
     count, width = len(table), values.shape[1]
-    change, counts = np.tile(np.eye(width), (count, 1, 1)), weights.sum(1)
+    change = np.tile(np.eye(width), (count, 1, 1))
+    counts = weights @ np.ones(weights.shape[1])  # `sum` is slow across strides
     change[:, -1, :-1] = -table[:, 2:]
     offsets = np.eye(width)[-1] * table[:, :1]
     spread = change @ (spread + np.zeros_like(change)) @ change.mT
