@@ -14,6 +14,7 @@ from einpgm.arrays import Array, concrete, is_traced
 from einpgm.decisions.expectations import chosen
 from einpgm.decisions.induction import Choice
 from einpgm.errors import QueryError, listing, suggestion
+from einpgm.evidence.frames import Coded
 from einpgm.labels.cells import code_of
 from einpgm.model import CPT, BayesianNetwork, Label
 from einpgm.model.decisions import InfluenceDiagram, home_of
@@ -141,7 +142,7 @@ class ExpectedUtility(Worth):
 
     def _columns(self) -> Iterator[tuple[str, Any]]:
         yield from self._numbers()
-        yield f"best({self.variables[0]})", labelled(self._structure.states[self._targets[0]], self._best_codes())
+        yield f"best({self.variables[0]})", Coded(self._structure.states[self._targets[0]], self._best_codes())
 
     def _case_table(self) -> Table:
         [(name, options)], best = self.states.items(), self._best_codes()[0]

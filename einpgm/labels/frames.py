@@ -152,7 +152,8 @@ def _arrow_numbers(column: Column, blanks: Sequence[str]) -> np.ndarray | None:
         column = column.cast(pa.string())
     if column.type in (pa.string(), pa.large_string()):
         try:
-            column = pc.if_else(pc.is_in(column, pa.array(blanks, column.type)), None, column).cast(pa.float64())
+            for part in column[:4096], column:  # a cast is slow to fail, since it goes on to the end
+                column = pc.if_else(pc.is_in(part, pa.array(blanks, part.type)), None, part).cast(pa.float64())
         except pa.ArrowInvalid:
             return None
     if column.type in (pa.float32(), pa.float64()) and column.null_count:  # quicker than leaving it to to_numpy

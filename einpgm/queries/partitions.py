@@ -60,11 +60,7 @@ def _table(job: Job, result: Any, rows: Any, summaries: object) -> Any:
 
     if not isinstance(result, Result):
         return pd.Series(np.asarray(result), rows.index, name=job.verb.__name__)
-    frame = result.to_frame(summaries)
-    # pandas infers a column's type from its labels, and a partition may have none.
-    states = filter(None, map(job.model.states.get, result.variables))
-    kinds = (pd.Series(np.array(labels, object)).dtype for labels in states)
-    return frame.astype(dict(zip(frame.select_dtypes(exclude="number"), kinds)))
+    return result.to_frame(summaries)
 
 
 def _unknown(job: Job, evidence: Any) -> Report:

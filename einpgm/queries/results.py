@@ -10,7 +10,7 @@ import numpy as np
 
 from einpgm.arrays import Array, concrete, is_traced, namespace
 from einpgm.errors import QueryError, listing, suggestion
-from einpgm.evidence.frames import Origin
+from einpgm.evidence.frames import Coded, Origin
 from einpgm.evidence.grid import Dataset
 from einpgm.evidence.unknown import Report
 from einpgm.labels.cells import code_of
@@ -69,23 +69,24 @@ class Result(Printed):
             raise QueryError(f"{type(self).__name__} holds states, not probabilities, so it has no {names[0]}.")
         return []
 
-    def to_columns(self, summaries: object = ()) -> dict[str, np.ndarray]:
-        """The columns of `to_frame`, as arrays."""
-        columns: dict[str, np.ndarray] = {}
+    def _named_columns(self, summaries: object) -> dict[str, np.ndarray | Coded]:
+        columns: dict[str, np.ndarray | Coded] = {}
         for name, column in (*self._columns(), *self._summaries(checked_summaries(summaries)), *self._last_columns()):
             if name in columns:
                 raise QueryError(f"Two columns of this result would both be called {name!r}.")
-            columns[name] = concrete(column).reshape(-1)
+            columns[name] = column if isinstance(column, Coded) else concrete(column).reshape(-1)
         return columns
+
+    def to_columns(self, summaries: object = ()) -> dict[str, np.ndarray]:
+        """The columns of `to_frame`, as arrays."""
+        return {name: np.asarray(column) for name, column in self._named_columns(summaries).items()}
 
     def to_frame(self, summaries: object = ()) -> Any:
         """One row for each case, in the evidence's kind of data frame (else pandas), with its index.
 
         `summaries` adds a column for each target's "mean", "variance", "mode" or "entropy".
         """
-        return self._origin.frame(
-            self.to_columns(summaries), filter(None, (self._structure.states[v] for v in self._targets))
-        )
+        return self._origin.frame(self._named_columns(summaries))
 
     def to_arrays(self, summaries: object = ()) -> dict[str, np.ndarray]:
         """The columns of `to_frame`, each in the shape of the raster that was the evidence."""
@@ -219,7 +220,7 @@ class Distribution(Posterior):
     @property
     def mode(self) -> Any:
         """The most probable label, or None in an impossible row. For a joint, a tuple with each variable's."""
-        labels = tuple(label[()] for _, label in self._summary("mode"))
+        labels = tuple(labelled(x.states, x.codes) for _, x in self._summary("mode"))
         return labels[0] if len(labels) == 1 else labels
 
     @property
@@ -247,7 +248,7 @@ class Distribution(Posterior):
             best = mode(self._flat)
             places = np.unravel_index(np.maximum(best, 0), self.shape[-count:])
             for (variable, states), codes in zip(self.states.items(), places):
-                yield f"mode({variable})", np.asarray(labelled(states, np.where(best < 0, -1, codes)), object)
+                yield f"mode({variable})", Coded(states, np.where(best < 0, -1, codes))
         else:
             for k, v in enumerate(self._targets):
                 if v in numeric:

@@ -8,6 +8,7 @@ import numpy as np
 
 from einpgm.arrays import Array, concrete, is_jax, namespace
 from einpgm.errors import QueryError, listing
+from einpgm.evidence.frames import Coded
 from einpgm.queries.answer import Answer
 from einpgm.queries.results import ByName
 from einpgm.queries.summaries import checked_summaries, labelled
@@ -45,6 +46,12 @@ class States(ByName):
             return self._shaped(self._answer.entries[..., k, :, None])[..., 0]
         return labelled(self._structure.states[self._targets[k]], concrete(self._codes(slice(k, k + 1)))[..., 0])
 
+    def _column(self, name: str) -> Any:
+        k = self._place(name)[0]
+        if name in self._structure.continuous:
+            return self[name].ravel()
+        return Coded(self._structure.states[self._targets[k]], concrete(self._codes(slice(k, k + 1))))
+
     def _case_table(self) -> Table:
         lines = [[name, str(self[name])] for name in islice(self, 120)]
         return Table(["variable", "state"], lines, len(self))
@@ -61,7 +68,7 @@ class Assignment(States):
         return rows_first[..., 0, :] if self._answer.labels.single else self._origin.shaped(rows_first, -2)
 
     def _columns(self) -> Iterator[tuple[str, Any]]:
-        yield from ((f"MAP({name})", np.array(self[name], object).ravel()) for name in self)
+        yield from ((f"MAP({name})", self._column(name)) for name in self)
         yield "log_score", self._answer.log_partition
 
 
@@ -87,7 +94,7 @@ class Samples(States):
     def _columns(self) -> Iterator[tuple[str, Any]]:
         """For a table, each row's draws follow one another."""
         if len(self._shape) == 1:
-            yield from self.items()
+            yield from ((name, self._column(name)) for name in self)
         else:
             yield "draw", np.tile(np.arange(self._shape[1]), self._shape[0])
-            yield from ((f"sample({name})", self[name].ravel()) for name in self)
+            yield from ((f"sample({name})", self._column(name)) for name in self)
