@@ -15,7 +15,7 @@ from einpgm.loading import shielded
 lazy from einpgm.atomic import replacing
 
 _PACKAGE = Path(__file__).parents[1]
-_SHARED_SOURCES = "compiler", "circuit", "backends/numba"  # which the code of any folder may inline
+_SHARED_SOURCES = "compiler", "program", "circuit", "backends/numba"  # which the code of any folder may inline
 _loaded: dict[Hashable, MachineCode] = {}
 _lock = threading.RLock()
 
@@ -36,8 +36,8 @@ def _object_code(source: Callable[..., Any], variant: Hashable, make: Callable[[
     """A file starts with a checksum of the rest and of the sources, so it is replaced when either has changed."""
     key = repr((variant, processor(), sys.version, _PACKAGE)).encode()
     name = f"{source.__module__}.{source.__name__}-{zlib.crc32(key):08x}.o"
-    own = Path(sys.modules[source.__module__].__file__ or "").parent
-    sources = b"".join(_sources(folder) for folder in (own, *(_PACKAGE / x for x in _SHARED_SOURCES)))
+    home = Path(sys.modules[source.__module__].__file__ or "").parent
+    sources = b"".join(_sources(folder) for folder in (home, *(_PACKAGE / x for x in _SHARED_SOURCES)))
 
     def checksum(code: bytes) -> bytes:
         return zlib.crc32(key + sources + code).to_bytes(4)

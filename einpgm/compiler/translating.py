@@ -27,8 +27,8 @@ def object_code(function: Callable[..., Any], helpers: Sequence[Callable[..., An
     _units[:] = [unit := _Unit()]
     library, kinds = unit.library, _type_of(args)
     library.add_ir_module(_entry(unit.compiled(function, tuple(kinds)), kinds))
-    for own in library.get_defined_functions():
-        own.linkage = "external" if own.name == "entry" else "internal"
+    for defined in library.get_defined_functions():
+        defined.linkage = "external" if defined.name == "entry" else "internal"
     library.enable_object_caching()
     library.finalize()
     _units.clear()
@@ -87,7 +87,7 @@ def _entry(result: Any, kinds: Any) -> ir.Module:
     def unpacked(kind: Any, x: Any) -> Any:
         if isinstance(kind, types.BaseTuple):
             return context.make_tuple(
-                b, kind, [unpacked(own, python.tuple_getitem(x, k)) for k, own in enumerate(kind)]
+                b, kind, [unpacked(part, python.tuple_getitem(x, k)) for k, part in enumerate(kind)]
             )
         return _array(context, b, kind, x) if isinstance(kind, types.Array) else python.to_native_value(kind, x).value
 

@@ -120,13 +120,13 @@ def encode_columns(
     """Each has a name, cells and states. Long ones share the cores; errors and reports keep the columns' order."""
 
     def share(k: int, threads: int) -> Report | EvidenceError | None:
-        own: Report | None = None if report is None else {}
+        part: Report | None = None if report is None else {}
         try:
             for i in range(len(columns) * k // threads, len(columns) * (k + 1) // threads):
-                encode_column(*columns[i], missing, out[i], report=own)
+                encode_column(*columns[i], missing, out[i], report=part)
         except EvidenceError as error:
             return error
-        return own
+        return part
 
     for found in in_threads(share, max(1, min(cores(), len(columns))) if out.shape[1] > _LONG else 1):
         if isinstance(found, EvidenceError):

@@ -35,10 +35,10 @@ class Chunk:
     def blocks(self, rows: int) -> Iterator[Chunk]:
         """Of so many rows each, which must stand alone and have no counts."""
         for start in range(0, len(self), rows):
-            own = slice(start, start + rows)
-            weights = None if self.weights is None else self.weights[own]
-            numbers = {name: x[own] for name, x in self.numbers.items()}
-            yield replace(self, codes=self.codes[own], weights=weights, numbers=numbers)
+            block = slice(start, start + rows)
+            weights = None if self.weights is None else self.weights[block]
+            numbers = {name: x[block] for name, x in self.numbers.items()}
+            yield replace(self, codes=self.codes[block], weights=weights, numbers=numbers)
 
     def expected(self, model: Model) -> tuple[float, list[np.ndarray]]:
         """The log likelihood, and the expected counts of every table."""

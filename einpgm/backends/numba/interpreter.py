@@ -28,8 +28,8 @@ def _object_code(width: int, wide: bool, bits: int) -> bytes:
         for kind, count in _cases(b, run_kind, run_count, 0 if wide else _SHORT):
             members = 1 + kind // PAIRED
             with counting(b, b.load(start), stop, members) as number:
-                execute(v, kind, own := _Instruction(v, args, number, b.load(term), count))
-                b.store(b.add(own.first, b.mul(count, INT(members))), term)
+                execute(v, kind, instruction := _Instruction(v, args, number, b.load(term), count))
+                b.store(b.add(instruction.first, b.mul(count, INT(members))), term)
         b.store(stop, start)
     b.ret_void()
     return object_code(b.module, 1)
@@ -39,13 +39,13 @@ def _cases(b: Any, kind: Any, count: Any, short: int) -> Iterator[tuple[int, Any
     """Each kind with its count, which is a constant for a `short` sum. One jump leads to the code for each."""
     length = b.select(b.icmp_unsigned(">", count, INT(short)), INT(0), count)
     switch = b.switch(b.add(b.mul(kind, INT(short + 1)), length), done := b.append_basic_block())
-    for own in KINDS:
+    for known in KINDS:
         for length in range(short + 1):
-            if own in SUMS or not length:
+            if known in SUMS or not length:
                 b.position_at_end(case := b.append_basic_block())
-                yield own, INT(length) if length else count
+                yield known, INT(length) if length else count
                 b.branch(done)
-            switch.add_case(INT(own * (short + 1) + length), case)
+            switch.add_case(INT(known * (short + 1) + length), case)
     b.position_at_end(done)
 
 
@@ -102,12 +102,12 @@ class _Instruction:
         cells = [[cell(b, self.v.floats) for _ in range(1 + is_wide)] for _ in state]
 
         def keep(values: list[Value]) -> None:
-            for own, value in zip(cells, values):
-                for address, part in zip(own, value if is_wide else [value]):
+            for addresses, value in zip(cells, values):
+                for address, part in zip(addresses, value if is_wide else [value]):
                     b.store(part, address)
 
         def held() -> list[Value]:
-            return [list(map(b.load, own)) if is_wide else b.load(own[0]) for own in cells]
+            return [list(map(b.load, parts)) if is_wide else b.load(parts[0]) for parts in cells]
 
         keep(state)
         second, stop = b.add(self.first, INT(1)), b.add(self.first, self.count)

@@ -60,52 +60,57 @@ class Instruction(Protocol):
         """Go through the terms after the first."""
 
 
-def execute(v: Any, kind: int, own: Instruction) -> None:
+def execute(v: Any, kind: int, instruction: Instruction) -> None:
     """`v` has the arithmetic."""
-    first, members, kind = own.first, range(1 + kind // PAIRED), kind % PAIRED
+    first, members, kind = instruction.first, range(1 + kind // PAIRED), kind % PAIRED
     has_b = kind in (nodes.SUM, TOTAL) or (kind == nodes.MAX and len(members) == 1)
 
     def terms(term: Any) -> list[Value]:
-        a = own.a(term)
-        scaled = (v.scale(a, own.c(term, member)) for member in members)
-        return [v.times(x, own.b(term, member)) if has_b else x for member, x in enumerate(scaled)]
+        a = instruction.a(term)
+        scaled = (v.scale(a, instruction.c(term, member)) for member in members)
+        return [v.times(x, instruction.b(term, member)) if has_b else x for member, x in enumerate(scaled)]
 
     def larger(x: Value, y: Value) -> Value:
         return v.if_above(y, x, y, x)
 
     def argmax(state: list[Value], term: Any) -> list[Value]:
         (top, index), (x,) = state, terms(term)
-        return [larger(top, x), v.if_above(x, top, own.position(term), index)]
+        return [larger(top, x), v.if_above(x, top, instruction.position(term), index)]
 
     def folded(join: Callable[[Value, Value], Value]) -> list[Value]:
-        return own.fold(lambda totals, term: list(map(join, totals, terms(term))), terms(first))
+        return instruction.fold(lambda totals, term: list(map(join, totals, terms(term))), terms(first))
 
     def drawn() -> Value:
         """The last positive term that starts at or below the mark."""
-        mark, zero = v.times(*folded(v.plus), own.b(first)), own.position(first)
+        mark, zero = v.times(*folded(v.plus), instruction.b(first)), instruction.position(first)
 
         def step(state: list[Value], term: Any) -> list[Value]:
             (start, index), (x,) = state, terms(term)
-            return [v.plus(start, x), v.if_above(start, mark, index, v.if_above(x, zero, own.position(term), index))]
+            return [
+                v.plus(start, x),
+                v.if_above(start, mark, index, v.if_above(x, zero, instruction.position(term), index)),
+            ]
 
-        return own.fold(step, [*terms(first), zero])[1]
+        return instruction.fold(step, [*terms(first), zero])[1]
 
     if kind in (nodes.SUM, LINEAR, nodes.MAX):
         for member, x in enumerate(folded(larger if kind == nodes.MAX else v.plus)):
-            own.store(x, member)
+            instruction.store(x, member)
         return
     others: dict[int, Callable[[], None]] = {
-        nodes.ARGMAX: lambda: own.store(own.fold(argmax, [*terms(first), own.position(first)])[1]),
-        nodes.DRAW: lambda: own.store(drawn()),
-        nodes.DIVIDE: lambda: own.store(v.over(*terms(first), own.b(first))),
-        nodes.LOG: lambda: own.store(v.log(*terms(first))),
-        nodes.EXP: lambda: own.store(v.exp(*terms(first))),
-        nodes.INDICATOR: lambda: own.store(v.allows(own.a(first), own.c(first))),
-        nodes.LITERAL: lambda: own.store(v.literal(own.c(first))),
-        nodes.READ: lambda: own.store(own.read()),
-        nodes.LOOKUP: lambda: own.store(own.look_up(own.a(first))),
-        nodes.WRITE: lambda: own.write(*terms(first)),
-        QUOTIENT: lambda: own.write(v.over(*terms(first), own.b(first))),
-        TOTAL: lambda: own.add(*terms(first)),
+        nodes.ARGMAX: lambda: instruction.store(
+            instruction.fold(argmax, [*terms(first), instruction.position(first)])[1]
+        ),
+        nodes.DRAW: lambda: instruction.store(drawn()),
+        nodes.DIVIDE: lambda: instruction.store(v.over(*terms(first), instruction.b(first))),
+        nodes.LOG: lambda: instruction.store(v.log(*terms(first))),
+        nodes.EXP: lambda: instruction.store(v.exp(*terms(first))),
+        nodes.INDICATOR: lambda: instruction.store(v.allows(instruction.a(first), instruction.c(first))),
+        nodes.LITERAL: lambda: instruction.store(v.literal(instruction.c(first))),
+        nodes.READ: lambda: instruction.store(instruction.read()),
+        nodes.LOOKUP: lambda: instruction.store(instruction.look_up(instruction.a(first))),
+        nodes.WRITE: lambda: instruction.write(*terms(first)),
+        QUOTIENT: lambda: instruction.write(v.over(*terms(first), instruction.b(first))),
+        TOTAL: lambda: instruction.add(*terms(first)),
     }
     others[kind]()

@@ -21,11 +21,11 @@ class Single:
 
     def __init__(self, double: TapeExecutable) -> None:
         self.double, self.program, self.lanes = double, double.program, 2 * double.lanes
-        self.tape, own = double.tape._replace(c=double.tape.c.astype(self.dtype)), double.footprint
-        self.footprint = own._replace(
-            shared_bytes=own.shared_bytes + self.tape.c.nbytes,
-            thread_bytes=2 * own.thread_bytes,
-            row_bytes=2 * own.row_bytes + 32 * self.program.output_starts[-1],
+        self.tape, footprint = double.tape._replace(c=double.tape.c.astype(self.dtype)), double.footprint
+        self.footprint = footprint._replace(
+            shared_bytes=footprint.shared_bytes + self.tape.c.nbytes,
+            thread_bytes=2 * footprint.thread_bytes,
+            row_bytes=2 * footprint.row_bytes + 32 * self.program.output_starts[-1],
         )
 
     @classmethod
