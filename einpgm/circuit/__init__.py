@@ -1,1 +1,1 @@
-"""Circuits: programs lowered to scalars, without the terms that a zero kills. Importing these imports Numba."""
+"""Circuits: programs lowered to scalars, without the terms that a zero kills. Importing these loads LLVM."""

@@ -1,4 +1,4 @@
-"""The engines on Numba: the tape and the narrow one. This module says what they take, without loading Numba."""
+"""The compiled engines: the tape and the narrow one. This module says what they take, without loading LLVM."""
 
 import math
 from enum import IntEnum
