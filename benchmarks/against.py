@@ -131,7 +131,7 @@ def side_by_side(other, group, job):
     """A short job counts its best of a few processes, of which the first may have had to compile."""
     if group in ("cold", "new"):
         return cold(other, job, group == "new")
-    repeats = {"hard": 2, "chains": 3}.get(group, 1)
+    repeats = {"batches": 3, "hard": 2, "chains": 3}.get(group, 1)
     return [[in_process(checkout, group, job) for checkout in (ROOT, other)] for _ in range(repeats)]
 
 
