@@ -1,7 +1,6 @@
 """This checkout beside another one of einpgm, job by job: python -m benchmarks.against --help"""
 
 import argparse
-import compileall
 import csv
 import json
 import os
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.report import print_table, seconds, steady
+from benchmarks.report import compile_bytecode, print_table, seconds, steady
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -142,8 +141,7 @@ def main():
     parser.add_argument("--only", nargs="*", default=[""], help="parts of the jobs' names")
     args = parser.parse_args()
     os.environ.pop("PYTHONPATH", None)
-    for checkout in ROOT, args.other:
-        compileall.compile_dir(checkout / "einpgm", quiet=1)  # as installing does
+    compile_bytecode(args.other)
     for group in args.groups:
         lines = []
         for job in (job for job in jobs(group) if any(part in job for part in args.only)):

@@ -1,18 +1,16 @@
 """Every feature, first in a fresh process and then warm, on few rows and on many: python -m benchmarks.features -h"""
 
 import argparse
-import compileall
 import json
 import subprocess
 import sys
 from functools import cached_property, partial
-from pathlib import Path
 
 import numpy as np
 
 import einpgm as ep
 from benchmarks import workloads
-from benchmarks.report import print_table, seconds, steady
+from benchmarks.report import compile_bytecode, print_table, seconds, steady
 
 
 class Inputs:
@@ -147,7 +145,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="*", default=[""], help="parts of the jobs' names")
     args = parser.parse_args()
-    compileall.compile_dir(Path(ep.__file__).parent, quiet=1)  # as installing does
+    compile_bytecode()
     for title, jobs, sizes in (
         ("Rows of win95pts", FOR_ROWS, {"100 rows": ("win95pts", 100), "200,000 rows": ("win95pts", 200_000)}),
         ("One case", FOR_A_CASE, {name: (name, 0) for name in ("child", "andes")}),

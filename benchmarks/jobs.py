@@ -1,7 +1,6 @@
 """Whole jobs, beside the cost of their input and output: python -m benchmarks.jobs --help"""
 
 import argparse
-import compileall
 import subprocess
 import sys
 import tempfile
@@ -13,7 +12,7 @@ import polars as pl
 
 import einpgm as ep
 from benchmarks import workloads
-from benchmarks.report import print_table, steady
+from benchmarks.report import compile_bytecode, print_table, seconds
 from einpgm import costs
 
 # As a stream or all at once, of which the faster counts.
@@ -68,10 +67,11 @@ def repeated(name):
     many = ep.Codes(few.array[np.random.default_rng(0).integers(2000, size=100_000)], few.columns)
     for targets in net.variables[0], None:
         score = ep.compile(ep.marginals, net, few.columns, targets=targets)
-        times = {}
-        for title, codes, hashing in ("every row", few, np.inf), ("distinct", few, 0), ("repeated", many, 0):
-            costs.HASHING_ROW = hashing or workloads.HASHING_ROW
-            times[title] = steady(partial(score, codes))
+        times = dict.fromkeys(["every row", "distinct", "repeated"], np.inf)
+        for _ in range(15):  # the best of each, taking turns
+            for title, codes, hashing in zip(times, (few, few, many), (np.inf, 0, 0)):
+                costs.HASHING_ROW = hashing or workloads.HASHING_ROW
+                times[title] = min(times[title], seconds(partial(score, codes)))
         yield {
             "job": f"{name}, {'one target' if targets else 'all marginals'}",
             "2,000 rows s": times["distinct"],
@@ -88,7 +88,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=2, help="of which the best counts")
     parser.add_argument("--repeated", nargs="*", default=["pigs"], help="networks for the test of repeated rows")
     args = parser.parse_args()
-    compileall.compile_dir(Path(ep.__file__).parent, quiet=1)  # as installing does
+    compile_bytecode()
     with tempfile.TemporaryDirectory() as folder:
         lines = [x for name in args.networks for x in file_to_file(name, args.rows, args.formats, folder, args.repeats)]
     print_table(f"{args.rows:,} rows from file to file, in a fresh process", lines)

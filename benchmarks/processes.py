@@ -1,6 +1,5 @@
 """Fresh processes, and how time grows with size: python -m benchmarks.processes"""
 
-import compileall
 import gc
 import gzip
 import subprocess
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import einpgm as ep
 from benchmarks import chains, workloads
-from benchmarks.report import print_table, seconds, steady
+from benchmarks.report import compile_bytecode, print_table, seconds, steady
 
 PROGRAMS = {
     "einpgm": "import einpgm as ep; [p.values for p in ep.marginals(ep.read({!r})).values()]",
@@ -52,7 +51,7 @@ def growth(net, codes):
 
 
 def main():
-    compileall.compile_dir(Path(ep.__file__).parent, quiet=1)  # as installing does
+    compile_bytecode()
     net = ep.example("alarm")
     codes = workloads.codes_of(net, workloads.tasks(net, 1_000_000)["leaves"])
     print_table("How many times as long a larger job takes", list(growth(net, codes)))

@@ -1,7 +1,16 @@
 """Timing and tables."""
 
+import compileall
 import statistics
+import sysconfig
 import time
+from pathlib import Path
+
+
+def compile_bytecode(*checkouts):
+    """As pip does and uv does not. Without it, a fresh process would spend its time on reading its libraries."""
+    for folder in sysconfig.get_path("purelib"), *(x / "einpgm" for x in (Path(__file__).parents[1], *checkouts)):
+        compileall.compile_dir(folder, quiet=2, workers=0)
 
 
 def seconds(call):
