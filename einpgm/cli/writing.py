@@ -104,7 +104,9 @@ def _as_declared(schema: pa.Schema, declared: pa.Schema | None) -> pa.Schema:
 def _parquet(file: BinaryIO, schema: pa.Schema, declared: pa.Schema | None) -> Any:
     # Trying a dictionary on probabilities is five times slower, and makes the file larger.
     labels = [field.name for field in schema if not pa.types.is_floating(field.type)]
-    writer = pq.ParquetWriter(file, schema, use_dictionary=labels, write_statistics=labels, store_schema=False)
+    # The least and greatest of a few labels say little, and take a third of the time.
+    ranged = [x.name for x in schema if not (pa.types.is_floating(x.type) or pa.types.is_dictionary(x.type))]
+    writer = pq.ParquetWriter(file, schema, use_dictionary=labels, write_statistics=ranged, store_schema=False)
     # Parquet's columns are the same either way. Readers take their Arrow types from this entry.
     types = base64.b64encode(_as_declared(schema, declared).serialize())
     writer.add_key_value_metadata({**(schema.metadata or {}), b"ARROW:schema": types})
