@@ -94,7 +94,7 @@ class OrderSearch(PathOptimizer):
 
     def anneals(self, tree: Tree) -> bool:
         """Whether the search loads compiled code for that. A large batch would load it in any case, for the tape."""
-        return self._budget(tree) > (_SHORT_SEARCH if self.price > _PRICE_OF_A_BATCH else 3 * costs.LOADING_LLVM)
+        return self._budget(tree) > (_SHORT_SEARCH if self.price > _PRICE_OF_A_BATCH else costs.LOADING_LLVM)
 
     def _entry_cost(self, einsum: Einsum) -> int:
         return _ENTRY_COST if self.dense and not any(einsum.stages) else 0  # a maximum has no BLAS
