@@ -75,7 +75,7 @@ def main():
     interpreters = {name: python or args.python for name, _, python in (p.partition("=") for p in args.peers)}
     asia = ep.example("asia")
     loading = seconds(lambda: ep.compile(ep.marginals, asia))
-    print(f"Loading or compiling Numba's code, once for the process: {loading:.1f} s. Rates are rows per second.")
+    print(f"Loading or compiling the kernels, once for the process: {loading:.1f} s. Rates are rows per second.")
     results = [compare(name, args.tasks, interpreters, args.data) for name in args.networks]
     for task in args.tasks:
         print_table(TITLES[task], [lines[task] for lines in results])
