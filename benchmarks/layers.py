@@ -11,7 +11,7 @@ from jax import lax
 from jax.nn import logsumexp
 
 import einpgm as ep
-from benchmarks.report import print_table, seconds
+from benchmarks.report import best_times, print_table, seconds
 
 PAIR = ep.previous("y"), "y"
 RNG = np.random.default_rng(0)
@@ -145,11 +145,6 @@ JOBS = {
     "CRF B256 T20 K5": partial(crf, 256, 20, 5, False),
     "CRF B16 T100 K64": partial(crf, 16, 100, 64, False),
 }
-
-
-def best_times(calls, rounds):
-    """In milliseconds. The calls take turns, so that noise hits all alike."""
-    return 1e3 * np.min([[min(seconds(call) for _ in range(3)) for call in calls] for _ in range(rounds)], 0)
 
 
 def on_jax(name, rounds):

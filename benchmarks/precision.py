@@ -6,7 +6,7 @@ import numpy as np
 
 import einpgm as ep
 from benchmarks import batches, workloads
-from benchmarks.report import print_table, seconds
+from benchmarks.report import best_times, print_table
 
 
 def compare(name):
@@ -14,7 +14,7 @@ def compare(name):
     rows = min(200_000, 1_000_000_000 // ep.explain(net).cost + 1000)
     codes = workloads.codes_of(net, workloads.tasks(net, rows)["leaves"])
     calls = [partial(ep.compile(ep.marginals, net, codes.columns, dtype=x), codes) for x in ("float64", "float32")]
-    double, single = np.min([list(map(seconds, calls)) for _ in range(9)], 0).tolist()
+    double, single = best_times(calls, 3).tolist()
     error = np.abs(calls[0]().stacked - calls[1]().stacked).max()
     return {"network": name, "ratio": double / single, "largest error": float(error)}
 

@@ -6,6 +6,8 @@ import sysconfig
 import time
 from pathlib import Path
 
+import numpy as np
+
 
 def compile_bytecode(*checkouts):
     """As pip does and uv does not. Without it, a fresh process would spend its time on reading its libraries."""
@@ -22,6 +24,11 @@ def seconds(call):
 def steady(call, repeats=5):
     """The median time of a call that has been made before."""
     return statistics.median(seconds(call) for _ in range(repeats))
+
+
+def best_times(calls, rounds):
+    """In milliseconds. The calls take turns, so that noise hits all alike."""
+    return 1e3 * np.min([[min(seconds(call) for _ in range(3)) for call in calls] for _ in range(rounds)], 0)
 
 
 def rate(call, rows, least_seconds=1):

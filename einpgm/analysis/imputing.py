@@ -11,7 +11,7 @@ from einpgm.arrays import concrete
 from einpgm.errors import OUR_FILES, EvidenceError, QueryError
 from einpgm.evidence import Codes, match_columns
 from einpgm.evidence.rasters import is_raster
-from einpgm.labels.cells import Label, label_of, number_in
+from einpgm.labels.cells import Label, label_of, labelled, number_in
 from einpgm.labels.frames import Column, Frame, columns_of, factorise, is_frame, numbers_of
 from einpgm.model import Intervals, Model, Network
 from einpgm.model.intervals import intervals_in
@@ -100,7 +100,7 @@ def _modes(
     again: Any = {key: x for key, x in options.items() if key not in ("ignore", "sequence")} | {"lengths": lengths}
     filled: Any = Codes(modes, names)
     if numbers := request.evidence.numbers:  # which may rule states out too, by a variance of zero
-        filled = {name: np.array([*model.states[name], None], object)[codes] for name, codes in zip(names, modes.T)}
+        filled = {name: labelled(model.states[name], codes) for name, codes in zip(names, modes.T)}
         filled |= {model.variables[v]: x for v, x in numbers.items()}
     clashes = np.atleast_1d(log_evidence(model, filled, **again)) == -np.inf
     if clashes.any():

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 
 from einpgm.compiler.writing import DOUBLE, INT, INT32, call, converted, vector_at
@@ -30,6 +31,10 @@ class Precision(NamedTuple):
 
 FLOAT64 = Precision(DOUBLE, 64, 52, 1023, 0x3FE6A09E667F3BCD, (0.6931471803691238, 1.9082149292705877e-10), 11, 14)
 FLOAT32 = Precision(ir.FloatType(), 32, 23, 127, 0x3F3504F3, (0.693359375, -2.12194440e-4), 5, 8)
+
+
+def precision_of(dtype: np.dtype) -> Precision:
+    return FLOAT32 if dtype.itemsize == 4 else FLOAT64
 
 
 class Plain:

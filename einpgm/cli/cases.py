@@ -18,8 +18,8 @@ from einpgm.evidence import read_evidence as read_cells
 from einpgm.evidence.columns import near_names, unmatched
 from einpgm.evidence.unknown import Report, extend
 from einpgm.formats import read_evidence, read_query
+from einpgm.labels.cells import labelled
 from einpgm.progress import progress
-from einpgm.queries.summaries import labelled
 from einpgm.threads import ahead
 
 T = TypeVar("T")
@@ -86,7 +86,7 @@ class Cases:
         self.declared = self.rows.schema if self.rows else pa.schema([])  # the types that the output keeps
         if self.rows and matches:  # a near miss is read too, since it may be an error
             free = unmatched(structure, matches.values())
-            near = [name for name in self.unused if near_names(name, free)]
+            near = (name for name in self.unused if near_names(name, free))
             needed = self.columns if self.kept is None else {*matches, *self.kept, *args.ignore, *near}
             numeric = {*structure.intervals_of, *structure.gaussians}
             self.rows = self.rows.only(needed, [name for name, v in matches.items() if v not in numeric])

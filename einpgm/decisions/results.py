@@ -15,13 +15,12 @@ from einpgm.decisions.expectations import chosen
 from einpgm.decisions.induction import Choice
 from einpgm.errors import QueryError, listing, suggestion
 from einpgm.evidence.frames import Coded
-from einpgm.labels.cells import code_of
+from einpgm.labels.cells import code_of, labelled
 from einpgm.model import CPT, BayesianNetwork, Label
 from einpgm.model.decisions import InfluenceDiagram, home_of
 from einpgm.model.nodes import SHOWN
 from einpgm.queries.answer import Answer
 from einpgm.queries.results import Result, UnknownKey
-from einpgm.queries.summaries import labelled
 from einpgm.text import Table
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from einpgm.arrays import Array
 from einpgm.evidence.grid import Grid
 from einpgm.evidence.unknown import SetAside
-from einpgm.labels.cells import Label
+from einpgm.labels.cells import Label, labelled
 from einpgm.labels.frames import Column, Frame, Index, index_of, is_from
 
 
@@ -23,7 +23,7 @@ class Coded:
     codes: np.ndarray
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> np.ndarray:
-        return np.array([*self.states, None], object)[self.codes.ravel()]
+        return labelled(self.states, self.codes.ravel())
 
     def column(self, library: ModuleType) -> Column:
         """Its type follows from all the states, whichever of them occur."""

@@ -162,3 +162,8 @@ def unknown_state(column: object, value: Any, states: Sequence[Label], row: int 
     value = value.item() if isinstance(value, np.generic) else value
     where = f"Evidence for {column!r}" if row is None else f"In row {row}, the column {column!r}"
     return EvidenceError(f"{where} has {value!r}, which is not exactly one of its states: {listing(states, 40)}.", row)
+
+
+def labelled(states: Sequence[Label], codes: np.ndarray) -> Any:
+    """A label for each code, with None for -1."""
+    return np.array([*states, None], object)[codes]

@@ -17,6 +17,8 @@ Frame = Any
 Column = Any
 Index = Any
 
+_TRIAL_ROWS = 4096
+
 
 def is_from(value: object, library: str, *classes: str) -> bool:
     """By the names of the value's own classes, since the library may be absent or half imported by another thread."""
@@ -151,9 +153,14 @@ def _arrow_numbers(column: Column, blanks: Sequence[str]) -> np.ndarray | None:
     if pa.types.is_decimal(column.type):  # a direct cast may miss the nearest float
         column = column.cast(pa.string())
     if column.type in (pa.string(), pa.large_string()):
+
+        def parsed(text: Column) -> Column:
+            return pc.if_else(pc.is_in(text, pa.array(blanks, text.type)), None, text).cast(pa.float64())
+
         try:
-            for part in column[:4096], column:  # a cast is slow to fail, since it goes on to the end
-                column = pc.if_else(pc.is_in(part, pa.array(blanks, part.type)), None, part).cast(pa.float64())
+            if len(column) > _TRIAL_ROWS:  # a cast is slow to fail, since it goes on to the end
+                parsed(column[:_TRIAL_ROWS])
+            column = parsed(column)
         except pa.ArrowInvalid:
             return None
     if column.type in (pa.float32(), pa.float64()) and column.null_count:  # quicker than leaving it to to_numpy

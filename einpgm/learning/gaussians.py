@@ -18,6 +18,7 @@ from einpgm.learning.sources import Source
 from einpgm.model import BayesianNetwork
 
 _KINDS = "intercept", "variance", "weights"
+_MOST_MOMENTS = 1 << 25  # that are held at once
 
 
 def checked_learn(continuous: Sequence[str], learn: Any) -> dict[str, list[str]]:
@@ -31,9 +32,6 @@ def checked_learn(continuous: Sequence[str], learn: Any) -> dict[str, list[str]]
     if wrong := [kind for kinds in found.values() for kind in kinds if kind not in _KINDS]:
         raise QueryError(f"learn= takes some of {listing(_KINDS)}, or a dict of those by variable; got {wrong[0]!r}.")
     return found
-
-
-_MOST_MOMENTS = 1 << 25  # that are held at once
 
 
 class GaussianProblem(Problem[Any]):

@@ -13,11 +13,11 @@ from einpgm.errors import QueryError, listing, suggestion
 from einpgm.evidence.frames import Coded, Origin
 from einpgm.evidence.grid import Dataset
 from einpgm.evidence.unknown import Report
-from einpgm.labels.cells import code_of
+from einpgm.labels.cells import code_of, labelled
 from einpgm.labels.frames import Index
 from einpgm.model import Label, Structure
 from einpgm.queries.answer import Answer
-from einpgm.queries.summaries import checked_summaries, entropy, labelled, mean, mode, numbers_for, variance
+from einpgm.queries.summaries import checked_summaries, entropy, mean, mode, numbers_for, variance
 from einpgm.text import Printed, Table
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from einpgm.arrays import Array, concrete, is_jax, namespace
 from einpgm.errors import QueryError, listing
 from einpgm.evidence.frames import Coded
+from einpgm.labels.cells import labelled
 from einpgm.queries.answer import Answer
 from einpgm.queries.results import ByName
-from einpgm.queries.summaries import checked_summaries, labelled
+from einpgm.queries.summaries import checked_summaries
 from einpgm.text import Table
 
 _ALL = slice(None)

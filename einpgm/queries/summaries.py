@@ -7,7 +7,7 @@ import numpy as np
 
 from einpgm.arrays import Array, concrete, is_traced, namespace
 from einpgm.errors import QueryError, listing
-from einpgm.labels.cells import Label, number_in
+from einpgm.labels.cells import number_in
 from einpgm.labels.names import names_in
 from einpgm.model import Structure
 
@@ -48,11 +48,6 @@ def mode(p: Array) -> np.ndarray:
         raise QueryError("A mode is a label, so it cannot be traced. Under jit, use .values.argmax(-1).")
     p = concrete(p)
     return np.where(np.isnan(p[..., 0]), -1, p.argmax(-1))
-
-
-def labelled(states: Sequence[Label], codes: np.ndarray) -> Label | np.ndarray:
-    """With None for -1."""
-    return np.array([*states, None], object)[codes]
 
 
 def _points(p: Array, structure: Structure, v: int) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from einpgm import costs
 from einpgm.arrays import fits
+from einpgm.backends.base import FLOAT64
 from einpgm.backends.generated.rewriting import rewritten
 from einpgm.backends.generated.statements import Area, Listing
 from einpgm.backends.generated.sweep import Sweep
@@ -22,7 +23,6 @@ _MOST_NESTS = 80  # each takes about 10 ms to compile
 _MOST_ENTRIES = 1 << 19  # of working memory, for each lane
 _FEW_TERMS = 1 << 14  # of which it does not matter how many are zero
 _AREAS = {Kind.CARRIED: Area.ROWS, Kind.SEQUENCE: Area.TOTALS, Kind.SHARED: Area.SUMS}
-_FLOAT64 = np.dtype(np.float64)
 
 
 class Generated:
@@ -30,7 +30,7 @@ class Generated:
 
     def __init__(self, loop: Loop, dtype: np.dtype, listing: Listing) -> None:
         self.loop, self.dtype, self.listing = loop, dtype, listing
-        self.precisions = list(dict.fromkeys([dtype, _FLOAT64]))
+        self.precisions = list(dict.fromkeys([dtype, FLOAT64]))
         self.sweep = cache(partial(_sweep, loop, dtype, listing))
         program = listing.program
         self.terms = sum(work for work, varies in zip(program.work, listing.varies) if varies)

@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from einpgm.arrays import largest_derivative
 from einpgm.backends.generated.nests import function_in, whole_vector
-from einpgm.circuit.instructions import FLOAT32, FLOAT64, Plain, Precision
+from einpgm.circuit.instructions import FLOAT32, Plain, Precision
 from einpgm.compiler.writing import DOUBLE, INT, cell, converted, counting, vector_at
 
 
@@ -90,10 +90,6 @@ class Move(NamedTuple):
         if self.inside.type == DOUBLE != self.outside.type:
             x = v.if_above(v.constant(float(limits.tiny)), v.call("fabs", x), v.constant(0.0), x)
         return converted(b, x, self.outside.type)
-
-
-def precision_of(dtype: np.dtype) -> Precision:
-    return FLOAT32 if dtype.itemsize == 4 else FLOAT64
 
 
 def _shuffled(b: Any, x: Any, y: Any, places: Any) -> Any:

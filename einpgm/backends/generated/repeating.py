@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from einpgm.backends.base import Tables
+from einpgm.backends.base import FLOAT64, Tables
 from einpgm.backends.generated.engine import Generated, lanes_for
 from einpgm.program import Input, Name, Op, Program, Role
 from einpgm.program.function import Function, Group, regrouped
@@ -16,7 +16,6 @@ from einpgm.threads import stop_if_failed
 
 _LONGEST = 0.05  # seconds in the code, where Ctrl-C cannot reach
 _SPARE = Role.ROW_WEIGHT, -1  # a column that nothing reads
-_FLOAT64 = np.dtype(np.float64)
 
 
 def run(program: Program, tables: Tables, repeat: Repeat, given: tuple[Name, ...], scan: Scan) -> Scan:
@@ -27,7 +26,7 @@ def run(program: Program, tables: Tables, repeat: Repeat, given: tuple[Name, ...
     if generated is None or not min(carry.min(initial=0), before.min(initial=0)) >= 0:
         return scan
     count, shared = len(scan.starts), np.concatenate([[], *(tables[i].ravel() for i in used)])
-    sweep, done = generated.sweep(_FLOAT64, lanes_for(count, _FLOAT64)), 0
+    sweep, done = generated.sweep(FLOAT64, lanes_for(count, FLOAT64)), 0
     size = 1 + int(_LONGEST / (count * generated.row_seconds))
     while done < scan.lengths.max():
         stop_if_failed()
@@ -66,4 +65,4 @@ def _generated(
     results = tuple(Group(count, True) for count in (1, len(answers), len(last)))
     function = Function(builder.finish([first, *answers, *last]), tables, arguments, results)
     kinds = (Kind.ROW, Kind.ROW, Kind.CARRIED, Kind.SHARED), (Kind.SEQUENCE, Kind.ROW, Kind.CARRIED)
-    return Generated.of(Loop(function, *kinds, stride), _FLOAT64), list(program.tables)
+    return Generated.of(Loop(function, *kinds, stride), FLOAT64), list(program.tables)

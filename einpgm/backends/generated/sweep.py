@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from einpgm.backends.generated.moves import Move, precision_of
+from einpgm.backends.generated.moves import Move
 from einpgm.backends.generated.nests import nest
 from einpgm.backends.generated.statements import Area, Assignment, Listing, Place
 from einpgm.backends.loops.parts import parts_read, parts_written
-from einpgm.circuit.instructions import FLOAT64
+from einpgm.circuit.instructions import FLOAT64, precision_of
 from einpgm.compiler.flags import alarms
 from einpgm.compiler.machine_code import MachineCode, object_code
-from einpgm.compiler.writing import DOUBLE, INT, call, cell, converted, counting, vector_at
+from einpgm.compiler.writing import DOUBLE, INT, INT32, call, cell, converted, counting, vector_at
 from einpgm.program.loops import Kind, Loop
 
-_INT32, _BYTES = ir.IntType(32), ir.IntType(8).as_pointer()
-SWEEP = ir.FunctionType(_INT32, [_BYTES.as_pointer(), INT, INT])
+_BYTES = ir.IntType(8).as_pointer()
+SWEEP = ir.FunctionType(INT32, [_BYTES.as_pointer(), INT, INT])
 _STRETCH = 128  # steps, after which the flags are read, and sums in float32 move to float64
 _LINE = 64  # bytes
 
@@ -51,7 +51,7 @@ class _Writer:
         addresses, first, stop = function.args
         count = 2 + len(loop.arguments) + len(loop.results)
         addresses = [b.load(b.gep(addresses, [INT(k)])) for k in range(count)]
-        self.starts, self.lengths = (b.bitcast(x, _INT32.as_pointer()) for x in addresses[:2])
+        self.starts, self.lengths = (b.bitcast(x, INT32.as_pointer()) for x in addresses[:2])
         arrays = [b.bitcast(x, self.outside.type.as_pointer()) for x in addresses[2:]]
         self.arguments, self.results = arrays[: len(loop.arguments)], arrays[len(loop.arguments) :]
         self.inputs, self.outputs = (
@@ -60,7 +60,7 @@ class _Writer:
         self.nest = cache(lambda statement, operands: nest(self.module, statement, operands, lanes, self.inside))
         self.mover = cache(lambda way, move, option: way(move, self.module, option))
         self._allocate(tables)
-        call(b, "feclearexcept", _INT32, _INT32(alarms()))
+        call(b, "feclearexcept", INT32, INT32(alarms()))
         self._begin(first, stop)
         self.unflushed = cell(b, INT, INT(0))
         with counting(b, first, stop, lanes) as group:
@@ -84,7 +84,7 @@ class _Writer:
         ends = np.cumsum([size + -size % _LINE for _, size in parts.values()]).tolist()
         self.memory = call(b, "malloc", _BYTES, INT(ends[-1] + _LINE))
         with b.if_then(b.icmp_unsigned("==", self.memory, _BYTES(None))):
-            b.ret(_INT32(0))
+            b.ret(INT32(0))
         line = b.gep(self.memory, [b.and_(b.neg(b.ptrtoint(self.memory, INT)), INT(_LINE - 1))])
         self.areas: dict[Any, Any] = {Area.TABLES: INT(tables).inttoptr(number.as_pointer())}
         for (name, (kind, _)), start in zip(parts.items(), [0, *ends]):
@@ -230,16 +230,16 @@ class _Writer:
 
     def _clear(self, *areas: Area | str) -> None:
         for area in areas:
-            call(self.b, "memset", _BYTES, self.b.bitcast(self.areas[area], _BYTES), _INT32(0), INT(self.bytes[area]))
+            call(self.b, "memset", _BYTES, self.b.bitcast(self.areas[area], _BYTES), INT32(0), INT(self.bytes[area]))
 
     def _copy(self, target: Any, source: Any, size: Any) -> None:
         call(self.b, "memcpy", _BYTES, self.b.bitcast(target, _BYTES), self.b.bitcast(source, _BYTES), size)
 
     def _leave_if_alarmed(self) -> None:
         b = self.b
-        with b.if_then(b.icmp_unsigned("!=", call(b, "fetestexcept", _INT32, _INT32(alarms())), _INT32(0))):
+        with b.if_then(b.icmp_unsigned("!=", call(b, "fetestexcept", INT32, INT32(alarms())), INT32(0))):
             self._leave(0)
 
     def _leave(self, status: int) -> None:
         call(self.b, "free", ir.VoidType(), self.memory)
-        self.b.ret(_INT32(status))
+        self.b.ret(INT32(status))

@@ -16,7 +16,7 @@ from llvmlite import ir
 
 from einpgm.backends.generated.sweep import SWEEP, Sweep
 from einpgm.compiler.machine_code import MachineCode, object_code
-from einpgm.compiler.writing import INT, call, cell, counting
+from einpgm.compiler.writing import INT, INT32, call, cell, counting
 
 _API_VERSION = 0, 3
 # In words of eight bytes.
@@ -32,7 +32,7 @@ _EXTENSION, _API, _ARGUMENT_COUNT, _ARGUMENTS, _RESULT_COUNT, _RESULTS, _ATTRIBU
 _BUFFER_DATA, _SCALAR_VALUE, _KIND, _METADATA, _VERSION, _CREATE_ERROR = 3, 1, 1, 3, 3, 6
 _OF_METADATA, _INTERNAL_ERROR = 1, 13
 _MODES_WORDS = 16  # which hold any platform's fenv_t
-_INT32, _BYTES = ir.IntType(32), ir.IntType(8).as_pointer()
+_BYTES = ir.IntType(8).as_pointer()
 _FALLBACK = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.POINTER(ctypes.c_size_t), ctypes.POINTER(ctypes.c_size_t))
 
 Engine = Callable[[list[np.ndarray], list[np.ndarray]], None]  # takes the operands, and fills the results
@@ -107,7 +107,7 @@ def _handler() -> ir.Module:
         return b.icmp_unsigned("!=", x, x.type(0))
 
     with b.if_then(is_set(extension := word(frame, _EXTENSION))):
-        asks_for_version = b.icmp_unsigned("==", b.trunc(word(extension, _KIND), _INT32), _INT32(_OF_METADATA))
+        asks_for_version = b.icmp_unsigned("==", b.trunc(word(extension, _KIND), INT32), INT32(_OF_METADATA))
         with b.if_then(asks_for_version):
             b.store(INT(_API_VERSION[0] | _API_VERSION[1] << 32), at(word(extension, _METADATA), _VERSION))
             b.ret(INT(0))
@@ -122,18 +122,18 @@ def _handler() -> ir.Module:
             b.store(b.inttoptr(word(frame, place, k, _BUFFER_DATA), _BYTES), b.gep(addresses, [b.add(first, k)]))
     with counting(b, 0, made) as k:
         result = b.load(b.gep(addresses, [b.add(given, k)]))
-        call(b, "memset", _BYTES, result, _INT32(0), word(job, b.add(k, INT(3))))
+        call(b, "memset", _BYTES, result, INT32(0), word(job, b.add(k, INT(3))))
     # XLA's threads take denormal numbers for zero, so the work is done in the modes of Python's.
     theirs, status = b.alloca(INT, _MODES_WORDS), cell(b, INT, INT(0))
-    call(b, "fegetenv", _INT32, theirs)
-    call(b, "fesetenv", _INT32, _remembered_modes(function.module))
-    is_done = cell(b, _INT32, _INT32(0))
+    call(b, "fegetenv", INT32, theirs)
+    call(b, "fesetenv", INT32, _remembered_modes(function.module))
+    is_done = cell(b, INT32, INT32(0))
     with b.if_then(is_set(sweep := word(job, 0))):
         b.store(b.call(b.inttoptr(sweep, SWEEP.as_pointer()), [addresses, INT(0), word(job, 1)]), is_done)
     with b.if_then(b.not_(is_set(b.load(is_done)))):
         fallback = b.inttoptr(word(job, 2), ir.FunctionType(INT, [addresses.type, INT]).as_pointer())
         b.store(b.call(fallback, [addresses, word(frame, _API)]), status)
-    call(b, "fesetenv", _INT32, theirs)
+    call(b, "fesetenv", INT32, theirs)
     b.ret(b.load(status))
     return function.module
 
@@ -143,6 +143,6 @@ def _remembered_modes(module: ir.Module) -> Any:
     modes = ir.GlobalVariable(module, ir.ArrayType(INT, _MODES_WORDS), "modes")
     modes.initializer, address = modes.value_type(None), modes.bitcast(INT.as_pointer())
     b = ir.IRBuilder(ir.Function(module, ir.FunctionType(ir.VoidType(), []), "remember").append_basic_block())
-    call(b, "fegetenv", _INT32, address)
+    call(b, "fegetenv", INT32, address)
     b.ret_void()
     return address

@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial, reduce
 from typing import Any
 
+import numpy as np
+
+from einpgm.backends.base import FLOAT64
 from einpgm.backends.numba.meanings import KINDS, SUMS, Arguments, block_function, execute
 from einpgm.backends.numba.schedule import PAIRED
-from einpgm.circuit.instructions import FLOAT32, FLOAT64, Plain, Value, Wide
+from einpgm.circuit.instructions import Plain, Value, Wide, precision_of
 from einpgm.compiler.keeping import kept
 from einpgm.compiler.machine_code import object_code
 from einpgm.compiler.writing import INT, cell, counting
@@ -15,13 +18,13 @@ _SHORT = 4  # terms. Most sums have no more, and get code for their very length.
 
 
 @cache
-def interpreter(width: int, wide: bool = False, bits: int = 64) -> int:
+def interpreter(width: int, wide: bool = False, dtype: np.dtype = FLOAT64) -> int:
     """The address of the code for so many rows, in plain or in wide numbers."""
-    return kept(_object_code, (width, wide, bits), partial(_object_code, width, wide, bits)).address("block")
+    return kept(_object_code, (width, wide, dtype), partial(_object_code, width, wide, dtype)).address("block")
 
 
-def _object_code(width: int, wide: bool, bits: int) -> bytes:
-    b, args = block_function(precision := FLOAT64 if bits == 64 else FLOAT32)
+def _object_code(width: int, wide: bool, dtype: np.dtype) -> bytes:
+    b, args = block_function(precision := precision_of(dtype))
     v, start, term = (Wide if wide else Plain)(b, width, precision), cell(b, INT, INT(0)), cell(b, INT, INT(0))
     with counting(b, 0, args.run_count) as run:
         run_kind, run_count, stop = (_word(b, args.runs, b.add(b.mul(run, INT(3)), INT(k))) for k in range(3))

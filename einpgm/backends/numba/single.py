@@ -56,5 +56,5 @@ class Single:
         return run
 
     def _attempt(self, slots: np.ndarray, inputs: np.ndarray, out: np.ndarray, first: int, todo: np.ndarray) -> None:
-        code, ends = interpreter(self.lanes, bits=32), (inputs, out, 0, first)
+        code, ends = interpreter(self.lanes, dtype=self.dtype), (inputs, out, 0, first)
         kernel.run(code, self.lanes, 0, self.tape, slots, slots, ends, todo, alarms(), True)
